@@ -1,0 +1,62 @@
+"""A decomposition on every core."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from cxrtool import parallel
+from cxrtool.decompositions.table import Method
+from cxrtool.errors import UsageError
+from cxrtool.imaging.levels import to_float
+
+_PIXELS_A_CALL = 2**16  # A call's arrays then stay in the processor's cache.
+
+
+def decompose(images: np.ndarray, method: str, **parameters: Any) -> np.ndarray:
+    """Float32 components `(N, H, W, C)` of images `(N, H, W)` in 0..1. uint8 and uint16 are scaled to that."""
+    images = np.asarray(images)
+    if images.ndim != 3 or 0 in images.shape:
+        raise UsageError(f"Images must have the shape (N, H, W), not {images.shape}. For one image, pass image[None].")
+    images = to_float(images) if images.dtype in (np.uint8, np.uint16) else np.ascontiguousarray(images, np.float32)
+    if not np.isfinite([images.min(), images.max()]).all():
+        raise UsageError("The images hold values that are not finite.")
+    with decomposer(Method.named(method, parameters)) as apply:
+        return apply(images)
+
+
+@contextmanager
+def decomposer(method: Method, advance: Callable[[int], Any] = int) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
+    """A function that applies the method, keeps its workers between calls, and tells `advance` of finished images."""
+    with ExitStack() as stack:
+        pools = []
+
+        def in_processes(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
+            if len(parts) == 1 or parallel.cores() == 1:
+                return (_on_one_thread(method, part) for part in parts)
+            if not pools:
+                pools.append(stack.enter_context(parallel.process_pool(parallel.cores())))
+            return pools[0].map(method, parts)
+
+        def apply(images: np.ndarray) -> np.ndarray:
+            step = max(1, _PIXELS_A_CALL // images[0].size // (4 if method.listed.slow else 1))
+            parts = [images[start : start + step] for start in range(0, len(images), step)]
+            results = in_processes(parts) if method.listed.slow else parallel.thread_map(method, parts)
+            components = None
+            for index, result in enumerate(results):
+                if components is None:  # Stored a component at a time, as the cache and most methods have it.
+                    components = np.moveaxis(np.empty((result.shape[-1], *images.shape), np.float32), 0, -1)
+                components[index * step : (index + 1) * step] = result
+                advance(len(result))
+            return np.asarray(components)
+
+        yield apply
+
+
+def _on_one_thread(method: Method, images: np.ndarray) -> np.ndarray:
+    """Sums round differently on more threads, and an image must give the same result alone as in a batch."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        return method(images)

@@ -1,0 +1,1 @@
+"""Splits, metrics, intervals, significance, duplicates and shortcuts: pure functions of arrays."""

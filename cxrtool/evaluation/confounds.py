@@ -1,0 +1,57 @@
+"""Properties other than disease that tell the classes apart."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_NOTABLE = 0.25
+_VIEW_COLUMNS = ("view", "viewposition", "projection", "source", "site", "hospital", "modality")
+
+
+def confounds(samples: Mapping[str, Sequence[Any]], columns: Mapping[str, Sequence[str]]) -> list[dict[str, Any]]:
+    """Each property in which two classes differ notably, with its usual value in every class.
+
+    The distance is the largest gap between two classes' distributions, from 0 (alike) to 1 (no overlap).
+    """
+    labels = np.array(samples["label"])
+    width, height = np.array(samples["width"]), np.array(samples["height"])
+    properties: dict[str, Any] = {
+        "source": samples["source"],
+        "size": np.sqrt(width * height),
+        "aspect ratio": width / height,
+        "format": samples["format"],
+    }
+    for name, values in columns.items():
+        if "".join(filter(str.isalpha, name.lower())) in _VIEW_COLUMNS:
+            properties[f"{name} (table)" if name in properties else name] = values
+
+    found = []
+    for name, values in properties.items():
+        values = np.array(values)
+        by_class = {str(label): values[labels == label] for label in np.unique(labels)}
+        distance = _distance(list(by_class.values()), np.unique(values))
+        if distance >= _NOTABLE:
+            found.append({"property": name, "distance": distance, "classes": {label: _usual(own) for label, own in by_class.items()}})
+    return found
+
+
+def _distance(classes: list[np.ndarray], levels: np.ndarray) -> float:
+    """Kolmogorov-Smirnov for numbers and total variation for names, where it exceeds what chance gives small classes."""
+    shares = np.array([np.bincount(np.searchsorted(levels, own), minlength=len(levels)) / len(own) for own in classes])
+    largest = 0.0
+    for first in range(len(classes)):
+        for second in range(first):
+            gaps = shares[first] - shares[second]
+            gap = np.abs(gaps.cumsum()).max() if levels.dtype.kind == "f" else np.abs(gaps).sum() / 2
+            if gap > 1.63 * np.sqrt(1 / len(classes[first]) + 1 / len(classes[second])):  # The 1% critical value.
+                largest = max(largest, float(gap))
+    return largest
+
+
+def _usual(values: np.ndarray) -> str:
+    if values.dtype.kind == "f":
+        low, middle, high = (f"{value:.2f}" if value < 20 else f"{value:.0f}" for value in np.percentile(values, [5, 50, 95]))
+        return middle if low == high else f"{middle} ({low} to {high})"
+    return ", ".join(f"{value or 'unknown'} {count / len(values):.0%}" for value, count in Counter(values.tolist()).most_common(3))

@@ -1,0 +1,68 @@
+"""Pooled out-of-fold metrics with a bootstrap over patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cxrtool import parallel
+from cxrtool.evaluation import metrics
+
+REPLICATES = 1000
+_WEIGHTS_A_CHUNK = 250_000
+
+
+@dataclass(frozen=True)
+class Fold:
+    repeat: int
+    number: int
+    rows: np.ndarray
+    probabilities: np.ndarray
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    replicates: np.ndarray
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The central 95% of the replicates in which the metric is defined."""
+        defined = self.replicates[np.isfinite(self.replicates)]
+        low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
+        return float(low), float(high)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.replicates - other.replicates)
+
+
+def pooled(folds: Sequence[Fold]) -> tuple[np.ndarray, np.ndarray]:
+    return np.concatenate([fold.rows for fold in folds]), np.concatenate([fold.probabilities for fold in folds])
+
+
+def estimate(folds: Sequence[Fold], labels: np.ndarray, groups: np.ndarray, classes: list[str]) -> dict[str, Estimate]:
+    """Each repeat is pooled, and repeats are averaged. Runs on one split draw the same patients, so they can be paired."""
+    repeats = [pooled([fold for fold in folds if fold.repeat == repeat]) for repeat in sorted({fold.repeat for fold in folds})]
+    tested = np.unique(groups[pooled(folds)[0]])
+    step = max(1, _WEIGHTS_A_CHUNK // len(labels))
+
+    def averaged(draws: np.ndarray) -> dict[str, np.ndarray]:
+        each = [
+            metrics.scores(labels[rows], probabilities, classes, draws.take(np.searchsorted(tested, groups[rows]), 1))
+            for rows, probabilities in repeats
+        ]
+        return {metric: np.mean([scores[metric] for scores in each], 0) for metric in each[0]}
+
+    def resampled(start: int) -> dict[str, np.ndarray]:
+        picks = np.random.default_rng(start).integers(len(tested), size=(min(step, REPLICATES - start), len(tested)))
+        return averaged(np.array([np.bincount(row, minlength=len(tested)) for row in picks], np.int32))
+
+    chunks = list(parallel.thread_map(resampled, range(0, REPLICATES, step)))
+    return {
+        metric: Estimate(float(value[0]), np.concatenate([chunk[metric] for chunk in chunks]))
+        for metric, value in averaged(np.ones((1, len(tested)), np.int32)).items()
+    }
+
+
+def fold_scores(folds: Sequence[Fold], labels: np.ndarray) -> np.ndarray:
+    return np.array([metrics.balanced_accuracy(labels[fold.rows], fold.probabilities.argmax(1)) for fold in folds])

@@ -1,0 +1,1 @@
+"""Files to grayscale pictures: raster and DICOM decoding, and resizing."""

@@ -1,0 +1,32 @@
+"""Which files are images."""
+
+import re
+
+Window = tuple[float, float] | None
+LUNG_WINDOW: Window = (-600.0, 1500.0)
+
+SIGNATURE_BYTES = 132
+SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom", ".ima"}
+    # Pictures that cannot be read are still meant as samples, so they are rejected by name and never overlooked.
+    | {".gif", ".heic", ".avif", ".jp2", ".pgm", ".ppm"}
+)
+
+_SIGNATURES = {
+    "DICOM": rb".{128}DICM",  # First, as the preamble may itself be a TIFF header.
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "TIFF": rb"II[*+]\x00|MM\x00[*+]",
+    "WEBP": rb"RIFF....WEBP",
+    "BMP": rb"BM.{13}\x00\x00\x00",
+}
+FORMATS = tuple(_SIGNATURES)
+# Old DICOM files have no preamble and open with an early element of group 2 or 8.
+_BARE_DICOM = rb"[\x02\x08]\x00[\x00-\x20]\x00(?:[A-Z]{2}|.\x00\x00\x00)"
+
+
+def identify(data: bytes) -> str | None:
+    for kind, signature in [*_SIGNATURES.items(), ("DICOM", _BARE_DICOM)]:
+        if re.match(signature, data, re.DOTALL):
+            return kind
+    return None

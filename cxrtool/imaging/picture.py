@@ -1,0 +1,53 @@
+"""Any supported file to one upright, bone-white picture. The format is told by content, never by name."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cxrtool.errors import UnreadableImage
+from cxrtool.imaging import levels, raster
+from cxrtool.imaging.formats import LUNG_WINDOW, Window, identify
+from cxrtool.imaging.limits import check_bytes
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray
+    format: str
+    patient: str = ""
+
+
+def decode(data: bytes, ct_window: Window = LUNG_WINDOW) -> Picture:
+    kind = identify(data)
+    if kind is None:
+        raise UnreadableImage(_what_it_is(data))
+    if kind == "DICOM":
+        from cxrtool.imaging import dicom
+
+        pixels, patient = dicom.decode(data, ct_window)
+    else:
+        pixels, patient = raster.decode(data, kind), ""
+    if pixels.min() == pixels.max():
+        raise UnreadableImage("the image is blank: every pixel has the same value")
+    return Picture(pixels, kind, patient)
+
+
+def read_image(path: str | Path, ct_window: Window = LUNG_WINDOW) -> np.ndarray:
+    """The image as float32 `(H, W)` in 0..1, bone white, at full size."""
+    try:
+        check_bytes(Path(path).stat().st_size)
+        return levels.to_float(decode(Path(path).read_bytes(), ct_window).pixels)
+    except UnreadableImage as reason:
+        raise UnreadableImage(f"{path}: {reason}") from None
+
+
+def _what_it_is(data: bytes) -> str:
+    start = data[:200].lstrip().lower()
+    if not data:
+        return "the file is empty"
+    if start.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer, not the image; run git lfs pull"
+    if start.startswith((b"<!doctype html", b"<html")):
+        return "it is an HTML page, not an image; the download probably failed"
+    return "it is not a PNG, JPEG, TIFF, BMP, WebP or DICOM file"

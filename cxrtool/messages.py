@@ -1,0 +1,39 @@
+"""Notes, warnings and progress bars, all on standard error."""
+
+import sys
+from collections.abc import Iterable
+
+from tqdm import tqdm
+
+
+def note(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    note(f"Warning: {text}")
+
+
+def progress(description: str, total: int, unit: str = "image") -> tqdm:
+    """A bar that appears once the work has taken half a second, and spares log files."""
+    interval = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(desc=description, total=total, unit=unit, delay=0.5, mininterval=interval, miniters=1, smoothing=0.05)
+
+
+def listing(items: Iterable[object], most: int = 20) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    plural = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{number:,} {noun}{plural}"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}"
+        size /= 1000
+    return f"{size:.1f} GB"

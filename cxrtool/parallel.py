@@ -1,0 +1,73 @@
+"""Threads and worker processes, sized to the cores that this process may really use."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def cores() -> int:
+    """Cores left by CPU affinity, a container's quota, a Slurm allocation and CXRTOOL_THREADS."""
+    import loky
+
+    available: int = loky.cpu_count()
+    return min(available, *(int(os.environ.get(name, available)) for name in ("SLURM_CPUS_PER_TASK", "CXRTOOL_THREADS")))
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """The environment that holds a process's numerical libraries to a number of threads."""
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "CXRTOOL_THREADS")
+    return dict.fromkeys(names, str(threads))
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 8) -> Iterator[Result]:
+    """Like `map`, on every core, with at most `ahead` results a core waiting in memory."""
+    pool = ThreadPoolExecutor(cores())
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= ahead * cores():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def process_pool(workers: int, threads: int = 1, environment: Mapping[str, str] | None = None) -> Iterator[Any]:
+    """An executor of fresh processes that never outlive this one."""
+    import loky
+
+    pool = loky.ProcessPoolExecutor(
+        workers,
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
+        env={**thread_limits(threads), **(environment or {})},
+    )
+    try:
+        yield pool
+    finally:
+        # Every result has been collected or is no longer wanted, and TensorFlow is slow to exit by itself.
+        pool.shutdown(kill_workers=True)
+
+
+def _follow_parent(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

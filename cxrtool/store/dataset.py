@@ -1,0 +1,92 @@
+"""An ingested dataset: its shards, and a row for each sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cxrtool.errors import CxrError, UsageError
+from cxrtool.imaging.levels import to_float
+from cxrtool.messages import listing
+from cxrtool.store.shards import SHARD_FILE, Rows
+from cxrtool.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`samples` maps each field to a value per image, and `columns` does the same for the label table's others."""
+
+    workspace: Workspace
+    name: str
+    key: str
+
+    @classmethod
+    def named(cls, workspace: Workspace, name: str | None) -> "Dataset":
+        if name is None:
+            known = workspace.names("datasets").all()
+            if not known:
+                raise CxrError(f"There is no dataset in {workspace.root}. Make one with: cxrtool ingest FOLDER")
+            if len(known) > 1:
+                raise UsageError(f"There are several datasets: {listing(known)}. Choose one with --dataset.")
+            (name,) = known
+        return cls(workspace, name, workspace.names("datasets").require(name)["key"])
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return self._json("dataset.json")
+
+    @cached_property
+    def samples(self) -> dict[str, list[Any]]:
+        return self._json("samples.json")
+
+    @cached_property
+    def columns(self) -> dict[str, list[str]]:
+        return self._json("columns.json")
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.record["classes"])
+
+    @property
+    def size(self) -> int:
+        return int(self.record["size"])
+
+    @property
+    def shards(self) -> list[dict[str, Any]]:
+        """Each has a `key`, a `count`, whether it is `balanced`, and in `pixels` a hash of its images alone."""
+        return list(self.record["shards"])
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each sample's index into `classes`."""
+        index = {name: position for position, name in enumerate(self.classes)}
+        return np.array([index[label] for label in self.samples["label"]])
+
+    def __len__(self) -> int:
+        return sum(shard["count"] for shard in self.shards)
+
+    def images(self, rows: Any = None) -> np.ndarray:
+        """Float32 `(N, size, size)` in 0..1: the samples at `rows`, or all."""
+        chosen = np.arange(len(self._pixels))[slice(None) if rows is None else rows]
+        return to_float(self._pixels[np.atleast_1d(chosen)][..., 0])
+
+    def shard_images(self, shard: dict[str, Any]) -> np.ndarray:
+        return to_float(self._rows([shard])[np.arange(shard["count"])][..., 0])
+
+    @cached_property
+    def _pixels(self) -> Rows:
+        return self._rows(self.shards)
+
+    def _rows(self, shards: list[dict[str, Any]]) -> Rows:
+        return Rows([self.workspace.entry("shards", shard["key"]).file(SHARD_FILE) for shard in shards], ["images"])
+
+    def _json(self, name: str) -> dict[str, Any]:
+        value: dict[str, Any] = self.workspace.entry("datasets", self.key).json(name)
+        return value
+
+
+def load_dataset(name: str | None = None, workspace: str | Path | None = None) -> Dataset:
+    """A dataset of the workspace. The name may be left out when there is one."""
+    return Dataset.named(Workspace.open(workspace), name)

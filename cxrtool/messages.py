@@ -20,6 +20,14 @@ def progress(description: str, total: int, unit: str = "image") -> tqdm:
     return tqdm(desc=description, total=total, unit=unit, delay=0.5, mininterval=interval, miniters=1, smoothing=0.05)
 
 
+def share_progress(description: str, total: int, unit: str) -> tqdm:
+    """A bar over a few long pieces of work, which moves within each."""
+    bar = progress(description, total, unit)
+    bar.miniters = 0
+    bar.bar_format = "{l_bar}{bar}| {n:.1f}/{total} {unit}s [{elapsed}<{remaining}]"
+    return bar
+
+
 def listing(items: Iterable[object], most: int = 20) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

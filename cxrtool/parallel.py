@@ -21,7 +21,9 @@ def cores() -> int:
     import loky
 
     available: int = loky.cpu_count()
-    return min(available, *(int(os.environ.get(name, available)) for name in ("SLURM_CPUS_PER_TASK", "CXRTOOL_THREADS")))
+    return min(
+        available, *(int(os.environ.get(name, available)) for name in ("SLURM_CPUS_PER_TASK", "CXRTOOL_THREADS"))
+    )
 
 
 def thread_limits(threads: int) -> dict[str, str]:

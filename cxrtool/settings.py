@@ -29,7 +29,9 @@ def resolve(defaults: Mapping[str, Any], given: Mapping[str, Any], owner: str) -
         try:
             resolved[key] = _convert(value, default)
         except (ValueError, TypeError, KeyError):
-            raise UsageError(f"{key}={show(value)}: {owner} expects {_kind(default)}, as in {key}={show(default)}.") from None
+            raise UsageError(
+                f"{key}={show(value)}: {owner} expects {_kind(default)}, as in {key}={show(default)}."
+            ) from None
     return resolved
 
 

@@ -14,7 +14,12 @@ def dwt(images: np.ndarray, *, wavelet: str = "haar", levels: int = 4, orientati
     The approximation comes first, then the details from coarse to fine. With `orientations`, each level's
     horizontal, vertical and diagonal details are three bands and not one.
     """
-    require(wavelet in pywt.wavelist(kind="discrete"), "wavelet", wavelet, "a PyWavelets name, such as haar, db2, sym4 or bior2.2")
+    require(
+        wavelet in pywt.wavelist(kind="discrete"),
+        "wavelet",
+        wavelet,
+        "a PyWavelets name, such as haar, db2, sym4 or bior2.2",
+    )
     require(1 <= levels <= 10, "levels", levels, "from 1 to 10")
     shapes = []
     bands: list[np.ndarray] = []
@@ -30,5 +35,7 @@ def dwt(images: np.ndarray, *, wavelet: str = "haar", levels: int = 4, orientati
         shapes.append(approximation.shape[1:])
         approximation, (horizontal, vertical, diagonal) = pywt.dwt2(approximation, wavelet)
         apart = [(horizontal, None, None), (None, vertical, None), (None, None, diagonal)]
-        bands[:0] = [reconstruct(None, part) for part in (apart if orientations else [(horizontal, vertical, diagonal)])]
+        bands[:0] = [
+            reconstruct(None, part) for part in (apart if orientations else [(horizontal, vertical, diagonal)])
+        ]
     return np.moveaxis(np.stack([reconstruct(approximation, (None, None, None)), *bands]), 0, -1)

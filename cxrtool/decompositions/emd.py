@@ -15,7 +15,9 @@ _FEWEST_EXTREMA = 4
 _NEIGHBOURHOOD = np.ones((3, 3), np.uint8)
 
 
-def emd(images: np.ndarray, *, imfs: int = 6, max_sifts: int = 3, threshold: float = 0.01, engine: str = "spline") -> np.ndarray:
+def emd(
+    images: np.ndarray, *, imfs: int = 6, max_sifts: int = 3, threshold: float = 0.01, engine: str = "spline"
+) -> np.ndarray:
     """The intrinsic mode functions from fine to coarse, zeros where an image has fewer, and then the residue.
 
     A sift subtracts the mean of the thin-plate envelopes through the regional maxima and minima. Sifting stops

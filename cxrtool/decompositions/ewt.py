@@ -64,5 +64,8 @@ def pseudo_polar_spectrum(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     radii, slopes, pixels = np.linspace(0, np.pi, size + 1), np.linspace(-1, 1, size, endpoint=False), np.arange(size)
     both = np.concatenate([images, np.rot90(images, axes=(1, 2))])
     along = fft.rfft(both, 2 * size, axis=2)
-    means = [np.abs(along[:, :, at] @ np.exp(-1j * radius * np.outer(pixels, slopes))).mean() for at, radius in enumerate(radii)]
+    means = [
+        np.abs(along[:, :, at] @ np.exp(-1j * radius * np.outer(pixels, slopes))).mean()
+        for at, radius in enumerate(radii)
+    ]
     return radii, np.array(means)

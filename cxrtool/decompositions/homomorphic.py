@@ -29,7 +29,9 @@ def homomorphic(
     images = images.clip(0, 1)
     if clahe:
         equaliser = cv2.createCLAHE(clip_limit, (tiles, tiles))
-        images = np.stack([equaliser.apply(image) for image in np.rint(255 * images).astype(np.uint8)]) / np.float32(255)
+        images = np.stack([equaliser.apply(image) for image in np.rint(255 * images).astype(np.uint8)]) / np.float32(
+            255
+        )
     if filter:
         height, width = images.shape[1:]
         distance = np.hypot(fft.fftfreq(height, 1 / height)[:, None], fft.rfftfreq(width, 1 / width))

@@ -44,9 +44,13 @@ class Method:
     def named(cls, name: str, given: Mapping[str, Any] | None = None) -> "Method":
         plugin = Plugin.named(name) if is_plugin(name) else None
         if plugin is None and name not in METHODS:
-            raise UsageError(f"There is no method {name!r}. Choose {', '.join(METHODS)}, or your own as file.py:function.")
+            raise UsageError(
+                f"There is no method {name!r}. Choose {', '.join(METHODS)}, or your own as file.py:function."
+            )
         name = plugin.label if plugin else name
-        return cls(name, resolve(keyword_defaults(plugin.load() if plugin else _function(name)), given or {}, name), plugin)
+        return cls(
+            name, resolve(keyword_defaults(plugin.load() if plugin else _function(name)), given or {}, name), plugin
+        )
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any], trust: Iterable[str | Path] = ()) -> "Method":
@@ -76,7 +80,9 @@ class Method:
         parts = [np.asarray(self.plugin.call(image[None].copy(), **self.parameters), np.float32) for image in images]
         for part in parts:
             if part.ndim not in (3, 4) or part.shape[:3] != (1, *images.shape[1:]) or part.shape != parts[0].shape:
-                raise CxrError(f"{self.name} must map (N, H, W) to (N, H, W, C), but gave {part.shape} for {images[:1].shape}.")
+                raise CxrError(
+                    f"{self.name} must map (N, H, W) to (N, H, W, C), but gave {part.shape} for {images[:1].shape}."
+                )
             if not np.isfinite(part).all():
                 raise CxrError(f"{self.name} gave values that are not finite.")
         return np.concatenate(parts).reshape(*images.shape, -1)

@@ -33,7 +33,13 @@ def confounds(samples: Mapping[str, Sequence[Any]], columns: Mapping[str, Sequen
         by_class = {str(label): values[labels == label] for label in np.unique(labels)}
         distance = _distance(list(by_class.values()), np.unique(values))
         if distance >= _NOTABLE:
-            found.append({"property": name, "distance": distance, "classes": {label: _usual(own) for label, own in by_class.items()}})
+            found.append(
+                {
+                    "property": name,
+                    "distance": distance,
+                    "classes": {label: _usual(own) for label, own in by_class.items()},
+                }
+            )
     return found
 
 
@@ -52,6 +58,10 @@ def _distance(classes: list[np.ndarray], levels: np.ndarray) -> float:
 
 def _usual(values: np.ndarray) -> str:
     if values.dtype.kind == "f":
-        low, middle, high = (f"{value:.2f}" if value < 20 else f"{value:.0f}" for value in np.percentile(values, [5, 50, 95]))
+        low, middle, high = (
+            f"{value:.2f}" if value < 20 else f"{value:.0f}" for value in np.percentile(values, [5, 50, 95])
+        )
         return middle if low == high else f"{middle} ({low} to {high})"
-    return ", ".join(f"{value or 'unknown'} {count / len(values):.0%}" for value, count in Counter(values.tolist()).most_common(3))
+    return ", ".join(
+        f"{value or 'unknown'} {count / len(values):.0%}" for value, count in Counter(values.tolist()).most_common(3)
+    )

@@ -62,7 +62,9 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, advance: Callable[[int], An
     from threadpoolctl import threadpool_limits
 
     uncropped = [(0.0, 0.0)]
-    targets = np.concatenate([_describe(parts[at : at + _BLOCK], uncropped, uncropped)[:, 0] for at in range(0, len(parts), _BLOCK)])
+    targets = np.concatenate(
+        [_describe(parts[at : at + _BLOCK], uncropped, uncropped)[:, 0] for at in range(0, len(parts), _BLOCK)]
+    )
 
     def search(start: int) -> Pairs:
         block = wholes[start : start + _BLOCK]
@@ -114,17 +116,23 @@ def _cosines(crop: tuple[float, float]) -> np.ndarray:
 def _describe(thumbnails: np.ndarray, down: list[tuple[float, float]], across: list[tuple[float, float]]) -> np.ndarray:
     """Unit vectors `(images, crops, frequencies)`, with the coarsest structure, which all chests share, toned down."""
     rows, columns = (np.concatenate([_cosines(crop) for crop in crops]) for crops in (down, across))
-    spectra = (rows @ (thumbnails.astype(np.float32) @ columns.T)).reshape(-1, len(down), _FREQUENCIES, len(across), _FREQUENCIES)
+    spectra = (rows @ (thumbnails.astype(np.float32) @ columns.T)).reshape(
+        -1, len(down), _FREQUENCIES, len(across), _FREQUENCIES
+    )
     frequency = np.hypot(*np.ogrid[:_FREQUENCIES, :_FREQUENCIES]).astype(np.float32)
     vectors = (spectra.swapaxes(2, 3) * frequency**2).reshape(len(thumbnails), len(down) * len(across), -1)
     return vectors / (np.sqrt(np.einsum("icf,icf->ic", vectors, vectors))[..., None] + 1e-6)
 
 
-def _detail_agreement(whole: np.ndarray, part: np.ndarray, down: tuple[float, float], across: tuple[float, float]) -> float:
+def _detail_agreement(
+    whole: np.ndarray, part: np.ndarray, down: tuple[float, float], across: tuple[float, float]
+) -> float:
     """The correlation of fine detail once `whole` is aligned to `part`, starting from the given crop."""
     edge = 4
     scale_x, scale_y = 1 - sum(across), 1 - sum(down)
-    warp = np.array([[scale_x, 0, across[0] * SIZE + edge * scale_x], [0, scale_y, down[0] * SIZE + edge * scale_y]], np.float32)
+    warp = np.array(
+        [[scale_x, 0, across[0] * SIZE + edge * scale_x], [0, scale_y, down[0] * SIZE + edge * scale_y]], np.float32
+    )
     moving, fixed = _band(whole, 0.8, 3), _band(part, 0.8, 3)[edge:-edge, edge:-edge]
     try:
         _, warp = cv2.findTransformECC(fixed, moving, warp, cv2.MOTION_AFFINE, (3, 6, 2e-3), None, 1)

@@ -40,9 +40,24 @@ def pooled(folds: Sequence[Fold]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([fold.rows for fold in folds]), np.concatenate([fold.probabilities for fold in folds])
 
 
+def _by_repeat(folds: Sequence[Fold]) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [
+        pooled([fold for fold in folds if fold.repeat == repeat]) for repeat in sorted({fold.repeat for fold in folds})
+    ]
+
+
+def accuracies(folds: Sequence[Fold], labels: np.ndarray) -> dict[str, float]:
+    """The two headline values, without the bootstrap."""
+    pairs = [(labels[rows], probabilities.argmax(1)) for rows, probabilities in _by_repeat(folds)]
+    return {
+        "accuracy": float(np.mean([np.mean(actual == predicted) for actual, predicted in pairs])),
+        "balanced_accuracy": float(np.mean([metrics.balanced_accuracy(*pair) for pair in pairs])),
+    }
+
+
 def estimate(folds: Sequence[Fold], labels: np.ndarray, groups: np.ndarray, classes: list[str]) -> dict[str, Estimate]:
     """Each repeat is pooled, and repeats are averaged. Runs on one split draw the same patients, so they can be paired."""
-    repeats = [pooled([fold for fold in folds if fold.repeat == repeat]) for repeat in sorted({fold.repeat for fold in folds})]
+    repeats = _by_repeat(folds)
     tested = np.unique(groups[pooled(folds)[0]])
     step = max(1, _WEIGHTS_A_CHUNK // len(labels))
 

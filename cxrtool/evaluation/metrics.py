@@ -9,7 +9,9 @@ def of_class(metric: str, name: str) -> str:
     return f"{metric}[{name}]"
 
 
-def scores(labels: np.ndarray, probabilities: np.ndarray, classes: list[str], weights: np.ndarray) -> dict[str, np.ndarray]:
+def scores(
+    labels: np.ndarray, probabilities: np.ndarray, classes: list[str], weights: np.ndarray
+) -> dict[str, np.ndarray]:
     """Every metric for each row of `weights` `(B, N)`. Macro means leave out classes that have no sample."""
     matrix = confusion(labels, probabilities.argmax(1), len(classes), weights)
     hits, actual, called = np.einsum("bii->bi", matrix), matrix.sum(2), matrix.sum(1)
@@ -36,7 +38,11 @@ def scores(labels: np.ndarray, probabilities: np.ndarray, classes: list[str], we
         "balanced_accuracy": macro["macro_sensitivity"],
         **macro,
         **_agreement(matrix),
-        **{of_class(metric, name): values[:, index] for index, name in enumerate(classes) for metric, values in per_class.items()},
+        **{
+            of_class(metric, name): values[:, index]
+            for index, name in enumerate(classes)
+            for metric, values in per_class.items()
+        },
     }
 
 
@@ -56,19 +62,27 @@ def auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndar
     negatives = np.flatnonzero(~positive)[np.argsort(score[~positive])]
     below = np.zeros((len(weights), len(negatives) + 1), weights.dtype)
     np.cumsum(weights.take(negatives, 1), 1, out=below[:, 1:])
-    beaten, not_above = (below.take(np.searchsorted(score[negatives], score[positive], side), 1) for side in ("left", "right"))
+    beaten, not_above = (
+        below.take(np.searchsorted(score[negatives], score[positive], side), 1) for side in ("left", "right")
+    )
     own = weights.compress(positive, 1)
     return np.einsum("bn,bn->b", own, beaten + not_above, dtype=float) / (2.0 * own.sum(1) * below[:, -1])
 
 
-def calibration(labels: np.ndarray, probabilities: np.ndarray, bins: int = 10) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def calibration(
+    labels: np.ndarray, probabilities: np.ndarray, bins: int = 10
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Mean confidence, accuracy and share of samples, in each occupied bin of confidence."""
     confidence = probabilities.max(1)
     where = np.minimum((confidence * bins).astype(int), bins - 1)
     counts = np.bincount(where)
     correct = probabilities.argmax(1) == labels
     used = counts > 0
-    return np.bincount(where, confidence)[used] / counts[used], np.bincount(where, correct)[used] / counts[used], counts[used] / len(labels)
+    return (
+        np.bincount(where, confidence)[used] / counts[used],
+        np.bincount(where, correct)[used] / counts[used],
+        counts[used] / len(labels),
+    )
 
 
 def _agreement(matrix: np.ndarray) -> dict[str, np.ndarray]:

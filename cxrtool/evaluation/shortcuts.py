@@ -39,7 +39,12 @@ def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: n
 
     classes = labels.max() + 1
     random = np.random.default_rng(0)
-    kept = np.concatenate([random.permutation(np.flatnonzero(labels == label))[: _MOST_TRAINING_IMAGES // classes] for label in range(classes)])
+    kept = np.concatenate(
+        [
+            random.permutation(np.flatnonzero(labels == label))[: _MOST_TRAINING_IMAGES // classes]
+            for label in range(classes)
+        ]
+    )
     training, labels = training[kept], labels[kept]
     if name == "thumbnail":
         mean, spread = training.mean(0), training.std(0) + 1e-6

@@ -46,7 +46,10 @@ def compare(pairs: Sequence[tuple[Contender, Contender]], test_to_train: float) 
     """Paired tests with Holm's adjustment: the corrected t-test, or for one hold-out the patient bootstrap."""
     differences = [first.balanced_accuracy - second.balanced_accuracy for first, second in pairs]
     by_fold = [first.fold_scores - second.fold_scores for first, second in pairs]
-    raw = [corrected_t_test(folds, test_to_train) if len(folds) > 1 else bootstrap_p(pooled) for folds, pooled in zip(by_fold, differences)]
+    raw = [
+        corrected_t_test(folds, test_to_train) if len(folds) > 1 else bootstrap_p(pooled)
+        for folds, pooled in zip(by_fold, differences)
+    ]
     return [
         Pair(first.name, second.name, difference, p, adjusted, folds.mean() * difference.value > 0)
         for (first, second), difference, folds, p, adjusted in zip(pairs, differences, by_fold, raw, holm(raw))
@@ -96,7 +99,13 @@ def anova(scores: np.ndarray) -> Anova | None:
     f = float(folds * means.var(ddof=1) / noise)
     pairs = list(combinations(range(runs), 2))
     ranges = np.array([abs(means[first] - means[second]) for first, second in pairs]) / np.sqrt(noise / folds)
-    return Anova(f, between, within, float(special.fdtrc(between, within, f)), dict(zip(pairs, _range_tail(ranges, runs, within))))
+    return Anova(
+        f,
+        between,
+        within,
+        float(special.fdtrc(between, within, f)),
+        dict(zip(pairs, _range_tail(ranges, runs, within))),
+    )
 
 
 def _range_tail(ranges: np.ndarray, runs: int, freedom: int) -> list[float]:

@@ -71,14 +71,21 @@ def _picture(header: Dataset, stored: np.ndarray, ct_window: tuple[float, float]
         colour = pydicom_pixels.apply_color_lut(stored, header)
         return levels.stretch(levels.luma(colour), 0, 255 if colour.max() < 256 else 65535)
     if stored.ndim == 3:
-        return levels.luma(stored) if stored.dtype == np.uint8 else levels.stretch(levels.luma(stored), 0, 2**header.BitsStored - 1)
+        return (
+            levels.luma(stored)
+            if stored.dtype == np.uint8
+            else levels.stretch(levels.luma(stored), 0, 2**header.BitsStored - 1)
+        )
 
     _lift_frame_attributes(header)
     padding = _padding(header, stored)
     if padding.all():
         return np.zeros(stored.shape, np.uint8)
     if header.get("RescaleSlope") is None or header.get("RescaleIntercept") is None:
-        header.RescaleSlope, header.RescaleIntercept = header.get("RescaleSlope") or 1, header.get("RescaleIntercept") or 0
+        header.RescaleSlope, header.RescaleIntercept = (
+            header.get("RescaleSlope") or 1,
+            header.get("RescaleIntercept") or 0,
+        )
     values = pydicom_pixels.apply_modality_lut(stored, header)
 
     if ct_window and _is_hounsfield(header):
@@ -104,7 +111,11 @@ def _picture(header: Dataset, stored: np.ndarray, ct_window: tuple[float, float]
 
 def _is_hounsfield(header: Dataset) -> bool:
     """Scout views and 8-bit screen captures carry the CT modality too."""
-    return header.get("Modality") == "CT" and header.BitsAllocated > 8 and "LOCALIZER" not in (header.get("ImageType") or ())
+    return (
+        header.get("Modality") == "CT"
+        and header.BitsAllocated > 8
+        and "LOCALIZER" not in (header.get("ImageType") or ())
+    )
 
 
 def _lift_frame_attributes(header: Dataset) -> None:

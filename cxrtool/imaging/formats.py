@@ -2,6 +2,8 @@
 
 import re
 
+from cxrtool.errors import UsageError
+
 Window = tuple[float, float] | None
 LUNG_WINDOW: Window = (-600.0, 1500.0)
 
@@ -23,6 +25,15 @@ _SIGNATURES = {
 FORMATS = tuple(_SIGNATURES)
 # Old DICOM files have no preamble and open with an early element of group 2 or 8.
 _BARE_DICOM = rb"[\x02\x08]\x00[\x00-\x20]\x00(?:[A-Z]{2}|.\x00\x00\x00)"
+
+
+def parse_window(text: str) -> Window:
+    """None stands for each file's own window."""
+    if text in ("lung", "file"):
+        return LUNG_WINDOW if text == "lung" else None
+    if match := re.fullmatch(r"(-?\d+),\s*([1-9]\d+)", text):
+        return float(match[1]), float(match[2])
+    raise UsageError(f"--window {text}: give lung, file, or a centre and width in Hounsfield units, as in 40,400.")
 
 
 def identify(data: bytes) -> str | None:

@@ -39,8 +39,12 @@ CATALOGUE = {
         "https://www.kaggle.com/datasets/plameneduardo/sarscov2-ctscan-dataset",
     ),
     "covid-ct": PublicSet("CT slices from papers (COVID-CT, UCSD)", "https://github.com/UCSD-AI4H/COVID-CT"),
-    "nih": PublicSet("112,120 X-rays (NIH ChestX-ray, Wang et al.)", "https://www.kaggle.com/datasets/nih-chest-xrays/data"),
-    "rsna": PublicSet("DICOM X-rays of the RSNA pneumonia challenge", "https://www.kaggle.com/c/rsna-pneumonia-detection-challenge"),
+    "nih": PublicSet(
+        "112,120 X-rays (NIH ChestX-ray, Wang et al.)", "https://www.kaggle.com/datasets/nih-chest-xrays/data"
+    ),
+    "rsna": PublicSet(
+        "DICOM X-rays of the RSNA pneumonia challenge", "https://www.kaggle.com/c/rsna-pneumonia-detection-challenge"
+    ),
     "covidx": PublicSet("COVIDx label lists (COVID-Net)", "https://github.com/lindawangg/COVID-Net"),
     "covidgr": PublicSet("COVIDGR 1.0, positive and negative X-rays", "https://github.com/ari-dasci/OD-covidgr"),
 }
@@ -56,7 +60,9 @@ def fetch(name: str, folder: Path, mirror: str | None = None) -> Path:
         raise UsageError(f"There is no public set {name!r}. The sets are: {', '.join(CATALOGUE)}.")
     public = CATALOGUE[name]
     if public.url is None:
-        raise CxrError(f"{name} needs an account or has no fixed version. Get it from {public.where}, then ingest it as it is.")
+        raise CxrError(
+            f"{name} needs an account or has no fixed version. Get it from {public.where}, then ingest it as it is."
+        )
     url = f"{mirror.rstrip('/')}/{public.url.rpartition('/')[2]}" if mirror else public.url
 
     def download(url: str, target: str, registry: object) -> None:

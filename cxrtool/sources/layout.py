@@ -7,7 +7,15 @@ from functools import lru_cache
 
 from cxrtool.sources.files import archive_stem
 
-_SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test", "testing": "test"}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 _SPLIT_FOLDER = re.compile(rf"(?:stage_\d_)?({'|'.join(_SPLITS)})(?:[ _-]?(?:set|data|images))?")
 _IMAGE_FOLDER = re.compile(r"(?:images?|imgs?)(?:_\d+)?")
 _MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?(?:masks?|segmentations?|annotations?)")

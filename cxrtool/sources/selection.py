@@ -74,6 +74,10 @@ def row_filter(conditions: Iterable[str], tables: Sequence[Table]) -> Callable[[
         parsed.append((columns, accepted, match[2] == "="))
 
     def keep(table: Table, row: dict[str, str]) -> bool:
-        return all((row[columns[table.name]] in values) == wanted for columns, values, wanted in parsed if table.name in columns)
+        return all(
+            (row[columns[table.name]] in values) == wanted
+            for columns, values, wanted in parsed
+            if table.name in columns
+        )
 
     return keep

@@ -29,7 +29,9 @@ def open_sources(paths: Sequence[Path], stack: ExitStack) -> list[Source]:
     for path, name in zip(paths, source_names(paths)):
         source = Source(name, clean_name(str(path.resolve())), [], [], [])
         for file in list_files(path, stack):
-            (source.others if not file.is_image() else source.masks if layout.is_mask(file.path) else source.images).append(file)
+            (
+                source.others if not file.is_image() else source.masks if layout.is_mask(file.path) else source.images
+            ).append(file)
         if not source.images:
             raise CxrError(f"{path} holds no images. Give a folder or archive with one folder of images per class.")
         sources.append(source)

@@ -58,7 +58,9 @@ class Survey:
 
 def survey(sources: Sequence[Source], choices: Choices) -> Survey:
     found = Survey()
-    by_folder = {source.name: layout.folder_classes((file.path for file in source.images), source.name) for source in sources}
+    by_folder = {
+        source.name: layout.folder_classes((file.path for file in source.images), source.name) for source in sources
+    }
     parts = list(_with_tables(sources, choices, by_folder))
     tables = [table for _, own, _ in parts for table in own]
     found.tables = [table.name for table in tables]
@@ -73,7 +75,9 @@ def survey(sources: Sequence[Source], choices: Choices) -> Survey:
             )
         for table, row in unmatched:
             if keep(table, row):
-                found.leave_out(table.name, table.value(row, "file") or listing(row.values()), "no file", "the row has no file")
+                found.leave_out(
+                    table.name, table.value(row, "file") or listing(row.values()), "no file", "the row has no file"
+                )
         scope = members[0].name if len(members) == 1 else own[0].name
         for source in members:
             in_table = labelling and any(f"{source.name}/{file.path}" in rows for file in source.images)
@@ -152,7 +156,9 @@ def _match_rows(sources: Sequence[Source], tables: Sequence[Table]) -> tuple[dic
             name = table.value(row, "file")
             paths = index.find(name, row.values()) if name else []
             if len(paths) > 1 and len({files[path].read() for path in paths}) > 1:
-                raise CxrError(f"{table.name}: {name} may be any of {listing(paths)}. Put the folder in the table's names.")
+                raise CxrError(
+                    f"{table.name}: {name} may be any of {listing(paths)}. Put the folder in the table's names."
+                )
             for path in paths:
                 rows[path].append((table, row))
             if not paths:

@@ -162,7 +162,9 @@ def _find_roles(name: str, header: list[str], chosen: Mapping[str, str]) -> dict
     for role in _USUAL_NAMES:
         found = _candidates(header, role, chosen)
         if role in chosen and not found:
-            raise UsageError(f"--{role}-column {chosen[role]}: the columns of {name} are {listing(filter(None, header), 40)}.")
+            raise UsageError(
+                f"--{role}-column {chosen[role]}: the columns of {name} are {listing(filter(None, header), 40)}."
+            )
         if role in ("file", "label", "patient") and found and (len(found) > 1 or header.count(found[0]) > 1):
             way_out = f"Choose one with --{role}-column." if len(set(found)) > 1 else "Rename one of them."
             raise CxrError(f"{name} has several columns that may be the {role}: {listing(found)}. {way_out}")

@@ -1,15 +1,19 @@
 """An ingested dataset: its shards, and a row for each sample."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cxrtool import parallel
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.imaging.levels import to_float
 from cxrtool.messages import listing
+from cxrtool.store.entry import Entry
 from cxrtool.store.shards import SHARD_FILE, Rows
 from cxrtool.store.workspace import Workspace
 
@@ -58,6 +62,19 @@ class Dataset:
         """Each has a `key`, a `count`, whether it is `balanced`, and in `pixels` a hash of its images alone."""
         return list(self.record["shards"])
 
+    @property
+    def patient_warning(self) -> str:
+        """Empty when every image has a patient id."""
+        risk = "so one patient's images can be in both training and test."
+        if not self.record["patients"]:
+            return f"There are no patient ids: the split is by image, {risk}"
+        unknown = [f"{own['unknown']:,} of {name}" for name, own in self.record["counts"].items() if own["unknown"]]
+        return (
+            f"Some images have no patient id ({listing(unknown)}): for them the split is by image, {risk}"
+            if unknown
+            else ""
+        )
+
     @cached_property
     def labels(self) -> np.ndarray:
         """Each sample's index into `classes`."""
@@ -74,6 +91,17 @@ class Dataset:
 
     def shard_images(self, shard: dict[str, Any]) -> np.ndarray:
         return to_float(self._rows([shard])[np.arange(shard["count"])][..., 0])
+
+    def map_images(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A small array for every image, made on every core."""
+        parts = parallel.thread_map(lambda shard: list(map(function, self.shard_images(shard))), self.shards, ahead=1)
+        first = function(self.shard_images(self.shards[0])[0])
+        return np.fromiter(chain.from_iterable(parts), (first.dtype, first.shape), len(self))
+
+    def entries(self) -> Iterator[Entry]:
+        """All that it is stored in, its record first."""
+        yield self.workspace.entry("datasets", self.key)
+        yield from (self.workspace.entry("shards", shard["key"]) for shard in self.shards)
 
     @cached_property
     def _pixels(self) -> Rows:

@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from filelock import Timeout
 
 from cxrtool.errors import Damaged
 from cxrtool.messages import warn
@@ -42,11 +44,11 @@ class Entry:
         except (FileNotFoundError, ValueError, KeyError):
             return False
 
-    def build(self, write: Callable[[Path], object]) -> bool:
+    def build(self, write: Callable[[Path], object], wait: bool = True) -> bool:
         """Have `write` fill a folder, unless the entry exists. Returns whether this call did the work."""
         if self.exists():
             return False
-        with self.workspace.lock(f"{self.kind}-{self.key}"):
+        with self.workspace.lock(f"{self.kind}-{self.key}").acquire(blocking=wait):
             if self.exists():
                 return False
             folder = self.workspace.scratch(f"building-{self.kind}-{self.key}")
@@ -96,6 +98,17 @@ class Entry:
     def _manifest(self) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
         return manifest
+
+
+def build_all(writers: Mapping[Entry, Callable[[Path], object]]) -> list[Entry]:
+    """Processes that need the same entries share the work. Returns those that this one built."""
+    built = []
+    for wait in (False, True):
+        for entry, write in writers.items():
+            with suppress(Timeout):
+                if entry.build(write, wait):
+                    built.append(entry)
+    return built
 
 
 def _seal(folder: Path) -> None:

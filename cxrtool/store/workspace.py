@@ -108,7 +108,9 @@ class Names:
         record = self.get(name)
         if record is None:
             known = listing(self.all(), 40) or "none yet"
-            raise UsageError(f"There is no {self.kind[:-1]} {name!r} in {self.workspace.root}. The {self.kind} are: {known}.")
+            raise UsageError(
+                f"There is no {self.kind[:-1]} {name!r} in {self.workspace.root}. The {self.kind} are: {known}."
+            )
         return record
 
     def put(self, record: dict[str, Any]) -> None:
@@ -131,5 +133,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
     except ValueError:
-        raise Damaged(f"{path} is damaged. Delete it and run the command that made it again; finished work is kept.") from None
+        raise Damaged(
+            f"{path} is damaged. Delete it and run the command that made it again; finished work is kept."
+        ) from None
     return record

@@ -1,0 +1,27 @@
+"""Muralidharan's multiscale CNN: a branch for each mode."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import layers
+
+from cxrtool.models.layers import batch_norm
+
+
+def build(shape: tuple[int, ...], classes: int, *, widths: Sequence[int], dense: Sequence[int], dropout: float) -> Any:
+    modes = keras.Input(shape, name="modes")
+    branches = []
+    for branch in range(shape[-1]):
+        x = modes[..., branch : branch + 1]
+        for block, width in enumerate(widths):
+            name = f"branch{branch + 1}_block{block + 1}"
+            x = layers.Conv2D(width, 3, padding="same", activation="relu", name=f"{name}_conv")(x)
+            x = batch_norm(f"{name}_norm")(x)
+            x = layers.Dropout(dropout, name=f"{name}_dropout")(x)
+            x = layers.MaxPooling2D(name=f"{name}_pool")(x)
+        branches.append(layers.Flatten(name=f"branch{branch + 1}")(x))
+    x = layers.Concatenate(name="branches")(branches)
+    for index, width in enumerate(dense):
+        x = layers.Dense(width, activation="relu", name=f"dense{index + 1}")(x)
+    return keras.Model(modes, layers.Dense(classes, name="logits")(x), name="multiscale")

@@ -1,0 +1,35 @@
+"""A pretrained backbone: frozen, as a feature extractor, or under a new last layer for fine-tuning."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import keras
+from keras import layers
+
+from cxrtool.models.backbones.parts import Parts
+from cxrtool.models.layers import GridPool
+from cxrtool.models.table import BACKBONES
+
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def extractor(name: str, weights: Path, size: int, grid: int) -> Any:
+    """From grey images in 0..1 to the last feature map's means over a grid."""
+    images = keras.Input((size, size, 1), name="images")
+    scale = [1 / deviation for deviation in _IMAGENET_DEVIATION]
+    offset = [-mean / deviation for mean, deviation in zip(_IMAGENET_MEAN, _IMAGENET_DEVIATION)]
+    colour = layers.Rescaling(scale, offset, name="imagenet")(layers.Concatenate(name="rgb")([images] * 3))
+    listed = BACKBONES[name]
+    maps = resolve_name(f"cxrtool.models.backbones.{listed.builder}:maps")(
+        colour, Parts(name, weights), **listed.arguments
+    )
+    return keras.Model(images, GridPool(grid, name="features")(maps), name=name)
+
+
+def build(
+    shape: tuple[int, ...], classes: int, *, name: str, weights: Path, grid: int, dropout: float, finetune: bool
+) -> Any:
+    base = extractor(name, weights, shape[0], grid)
+    x = layers.Dropout(dropout, name="dropout")(base.output)
+    return keras.Model(base.input, layers.Dense(classes, kernel_initializer="zeros", name="logits")(x), name=name)

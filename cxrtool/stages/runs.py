@@ -1,0 +1,60 @@
+"""A run: a name for the folds of one recipe on one split."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cxrtool.errors import CxrError
+from cxrtool.models import weights
+from cxrtool.stages.split import Split
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.entry import Entry
+from cxrtool.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    record: dict[str, Any]
+
+    @classmethod
+    def named(cls, workspace: Workspace, name: str) -> "Run":
+        """A finished run."""
+        run = cls(workspace, workspace.names("runs").require(name))
+        if not run.finished:
+            raise CxrError(f"The run {name} is unfinished or damaged. Run its train command again, which resumes it.")
+        return run
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list["Run"]:
+        return [cls(workspace, record) for record in workspace.names("runs").all().values()]
+
+    @property
+    def name(self) -> str:
+        return str(self.record["name"])
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.workspace, *self.record["dataset"])
+
+    @cached_property
+    def split(self) -> Split:
+        return Split(self.workspace.entry("splits", self.record["split"]))
+
+    @property
+    def folds(self) -> list[Entry]:
+        """In the order of the split's folds."""
+        return [self.workspace.entry("folds", key) for key in self.record["folds"]]
+
+    @property
+    def backbones(self) -> list[Entry]:
+        return [weights.entry(self.workspace, each) for each in self.record["recipe"]["backbones"]]
+
+    @property
+    def finished(self) -> bool:
+        return all(fold.exists() for fold in self.folds)
+
+    def entries(self) -> Iterator[Entry]:
+        """All that it needs to report and predict."""
+        yield from (*self.dataset.entries(), self.split.entry, *self.folds, *self.backbones)

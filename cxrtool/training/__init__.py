@@ -1,0 +1,1 @@
+"""Backend set-up, the epoch loop, checkpoints, heads, and where jobs run."""

@@ -10,7 +10,7 @@ _EXPORTS = {
     "read_image": "cxrtool.imaging.picture",
     "decompose": "cxrtool.decompositions.apply",
     "load_dataset": "cxrtool.store.dataset",
-    "load_run": "cxrtool.stages.predict",
+    "load_run": "cxrtool.stages.model",
     "CxrError": "cxrtool.errors",
 }
 __all__ = list(_EXPORTS)

@@ -29,9 +29,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (CxrError, OSError, MemoryError) as error:
-            failure = click.ClickException(explain(error))
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1
-            raise failure from None
+            click.echo(f"Error: {explain(error)}", err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
         except KeyboardInterrupt:
             raise click.ClickException("Interrupted. Finished work is kept: the same command resumes.") from None
 

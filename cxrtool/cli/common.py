@@ -65,15 +65,21 @@ trust_option = click.option(
 )
 
 
+def workspace_path() -> Path | None:
+    return click.get_current_context().obj["workspace"]
+
+
 def workspace() -> "Workspace":
     from cxrtool.store.workspace import Workspace
 
-    return Workspace.open(click.get_current_context().obj["workspace"])
+    return Workspace.open(workspace_path())
 
 
-def open_dataset(name: str | None) -> "Dataset":
+def open_dataset(name: str | None, besides: str | None = None) -> "Dataset":
     from cxrtool.store.dataset import Dataset
 
+    others = [known for known in workspace().names("datasets").all() if known != besides]
+    name = name or (others[0] if len(others) == 1 else None)
     return Dataset.named(workspace(), name)
 
 

@@ -34,7 +34,8 @@ def decompose(
     result = {"dataset": data.name, **chosen.record(), "size": size, "components": components, "images": len(data)}
     common.emit(
         {**result, "decomposed": made, "cached": not made},
-        f"{data.name}: {chosen.name} at {size} px, {count(components, 'component')} for each of {count(len(data), 'image')}.",
+        f"{data.name}: {chosen.name} at {size} px, "
+        f"{count(components, 'component')} for each of {count(len(data), 'image')}.",
         f"Decomposed {count(made, 'image')}." if made else "Already cached: nothing to do.",
         f"Preview: {preview}" if preview else "",
     )

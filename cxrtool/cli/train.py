@@ -64,6 +64,7 @@ def show(run: "Run") -> None:
         result,
         f"{run.name} on {run.dataset.name}, {result['protocol']} protocol, trained on {', '.join(result['devices'])}",
         f"Split: {split_in_words(run.split.record, run.dataset.record)}",
-        f"Balanced accuracy {result['balanced_accuracy']:.1%}, accuracy {result['accuracy']:.1%}, pooled over test folds",
+        f"Balanced accuracy {result['balanced_accuracy']:.1%}, accuracy {result['accuracy']:.1%}, "
+        "pooled over test folds",
         f"Balanced accuracy by fold: {folds}",
     )

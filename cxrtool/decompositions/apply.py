@@ -16,21 +16,25 @@ _PIXELS_A_CALL = 2**16  # A call's arrays then stay in the processor's cache.
 
 def decompose(images: np.ndarray, method: str, **parameters: Any) -> np.ndarray:
     """Float32 components `(N, H, W, C)` of images `(N, H, W)` in 0..1. uint8 and uint16 are scaled to that."""
+    with decomposer(Method.named(method, parameters)) as apply:
+        return apply(as_images(images))
+
+
+def as_images(images: np.ndarray) -> np.ndarray:
     images = np.asarray(images)
     if images.ndim != 3 or 0 in images.shape:
         raise UsageError(f"Images must have the shape (N, H, W), not {images.shape}. For one image, pass image[None].")
     images = to_float(images) if images.dtype in (np.uint8, np.uint16) else np.ascontiguousarray(images, np.float32)
     if not np.isfinite([images.min(), images.max()]).all():
         raise UsageError("The images hold values that are not finite.")
-    with decomposer(Method.named(method, parameters)) as apply:
-        return apply(images)
+    return images
 
 
 @contextmanager
 def decomposer(method: Method, advance: Callable[[int], Any] = int) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
     """A function that applies the method, keeps its workers between calls, and tells `advance` of finished images."""
     with ExitStack() as stack:
-        pools = []
+        pools: list[Any] = []
 
         def in_processes(parts: list[np.ndarray]) -> Iterator[np.ndarray]:
             if len(parts) == 1 or parallel.cores() == 1:

@@ -21,7 +21,7 @@ def dwt(images: np.ndarray, *, wavelet: str = "haar", levels: int = 4, orientati
         "a PyWavelets name, such as haar, db2, sym4 or bior2.2",
     )
     require(1 <= levels <= 10, "levels", levels, "from 1 to 10")
-    shapes = []
+    shapes: list[tuple[int, ...]] = []
     bands: list[np.ndarray] = []
     approximation = images
 

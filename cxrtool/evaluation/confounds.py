@@ -23,13 +23,13 @@ def confounds(samples: Mapping[str, Sequence[Any]], columns: Mapping[str, Sequen
         "aspect ratio": width / height,
         "format": samples["format"],
     }
-    for name, values in columns.items():
+    for name, column in columns.items():
         if "".join(filter(str.isalpha, name.lower())) in _VIEW_COLUMNS:
-            properties[f"{name} (table)" if name in properties else name] = values
+            properties[f"{name} (table)" if name in properties else name] = column
 
     found = []
-    for name, values in properties.items():
-        values = np.array(values)
+    for name, listed in properties.items():
+        values = np.array(listed)
         by_class = {str(label): values[labels == label] for label in np.unique(labels)}
         distance = _distance(list(by_class.values()), np.unique(values))
         if distance >= _NOTABLE:
@@ -44,7 +44,7 @@ def confounds(samples: Mapping[str, Sequence[Any]], columns: Mapping[str, Sequen
 
 
 def _distance(classes: list[np.ndarray], levels: np.ndarray) -> float:
-    """Kolmogorov-Smirnov for numbers and total variation for names, where it exceeds what chance gives small classes."""
+    """Kolmogorov-Smirnov for numbers and total variation for names, where it is more than chance."""
     shares = np.array([np.bincount(np.searchsorted(levels, own), minlength=len(levels)) / len(own) for own in classes])
     largest = 0.0
     for first in range(len(classes)):

@@ -21,7 +21,7 @@ SIZE = 64
 _MARGIN = 0.08  # Descriptions leave out this much of each side, which a crop may have taken.
 _FREQUENCIES = 12
 _SEARCH_CROPS = [(0.0, 0.0), (0.05, 0.05), (0.05, 0.0), (0.0, 0.05)]
-_FINE_CROPS = list(product((0.0, 0.03, 0.06, 0.09), repeat=2))
+_FINE_CROPS = list(product((0.0, 0.03, 0.06, 0.09), (0.0, 0.03, 0.06, 0.09)))
 _NEIGHBOURS = 8
 _ALIGNED_NEIGHBOURS = 3
 # On dataset A, 99% of planted copies score above 0.91 in detail, and two X-rays of one patient at most 0.85.

@@ -56,7 +56,7 @@ def accuracies(folds: Sequence[Fold], labels: np.ndarray) -> dict[str, float]:
 
 
 def estimate(folds: Sequence[Fold], labels: np.ndarray, groups: np.ndarray, classes: list[str]) -> dict[str, Estimate]:
-    """Each repeat is pooled, and repeats are averaged. Runs on one split draw the same patients, so they can be paired."""
+    """Repeats are pooled apart, then averaged. Runs on one split draw the same patients, so they can be paired."""
     repeats = _by_repeat(folds)
     tested = np.unique(groups[pooled(folds)[0]])
     step = max(1, _WEIGHTS_A_CHUNK // len(labels))

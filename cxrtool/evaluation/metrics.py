@@ -69,6 +69,14 @@ def auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndar
     return np.einsum("bn,bn->b", own, beaten + not_above, dtype=float) / (2.0 * own.sum(1) * below[:, -1])
 
 
+def threshold_counts(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives as the threshold falls through each distinct score, starting from none."""
+    order = np.argsort(-score)
+    ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)
+    hits = positive[order].cumsum()[ends]
+    return np.append(0, hits), np.append(0, ends + 1 - hits)
+
+
 def calibration(
     labels: np.ndarray, probabilities: np.ndarray, bins: int = 10
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

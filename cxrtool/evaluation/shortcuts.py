@@ -51,7 +51,7 @@ def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: n
         training, test = (training - mean) / spread, (test - mean) / spread
         model = LogisticRegression(C=0.1, class_weight="balanced", solver="newton-cholesky")
     else:
-        # Random cuts suit hundreds of pixels, and exact ones the few file properties. Leaves stay mixed, so weights count.
+        # Random cuts suit hundreds of pixels, exact ones a few properties. Leaves stay mixed, so weights count.
         forest, trees = (ExtraTreesClassifier, 60) if name == "border" else (RandomForestClassifier, 30)
         model = forest(trees, min_samples_leaf=3, class_weight="balanced", random_state=0)
     return model.fit(training, labels).predict_proba(test)

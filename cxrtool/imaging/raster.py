@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import cv2
 import numpy as np
@@ -45,7 +46,7 @@ def decode(data: bytes, kind: str) -> np.ndarray:
         raise UnreadableImage(f"the {kind} data is truncated or damaged ({error})") from None
 
 
-def _tiff_tag(image: Image.Image, tag: int, default: int | None) -> int:
+def _tiff_tag(image: Image.Image, tag: int, default: int | None) -> Any:
     return getattr(image, "tag_v2", {}).get(tag, default)
 
 

@@ -77,9 +77,9 @@ MODELS = {
         1,
         "wmr",
         "raw",
-        96,
+        64,
         network={"variant": "D", "width": 1.0, "pyramid": True, "dropout": 0.5},
-        training={"epochs": 15},
+        training={"epochs": 15, "precision": "float32"},  # Its uneven widths make bfloat16 the slower on a CPU.
         paper={**_ADAM, "learning_rate": 1e-4, "batch_size": 32, "epochs": 30, "validation": 2 / 9, "size": 224},
     ),
     "dws-dsvm": Listed(

@@ -59,7 +59,8 @@ def methods(samples: Samples, results: Sequence[Result]) -> str:
         sentences.append(
             f"Models were trained on {external['trained_on']}, and their folds' probabilities were averaged. "
             f"{count(external['near_duplicates'], 'near-duplicate')} of training images and "
-            f"{count(external['same_patient'], 'further image')} of their patients or of training patients were left out."
+            f"{count(external['same_patient'], 'further image')} of their patients or of training patients "
+            "were left out."
         )
     else:
         split = split_in_words(samples.split, samples.dataset.record)
@@ -67,11 +68,7 @@ def methods(samples: Samples, results: Sequence[Result]) -> str:
             f"The split was {split} (split seed {samples.split['seed']}). "
             "Normalisation and every other fitted choice used the training fold alone."
         )
-    own = [
-        result
-        for result in results
-        if result.name.startswith(result.run["name"]) and "/" not in result.name[len(result.run["name"]) :]
-    ]
+    own = [result for result in results if not result.variant]
     sentences += [_model(result) for result in own[:5]]
     if len(own) > 5:
         sentences.append(f"The settings of the other {len(own) - 5} runs are in runs.json.")
@@ -106,7 +103,8 @@ def _data(samples: Samples) -> str:
     kinds["of other classes"] = sum(each["files"] for each in record["label_map"] if each["class"] is None)
     excluded = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)
     return (
-        f"We used {count(counts.total(), 'image')} of {dataset.name} ({classes}) from {count(len(patients), 'known patient')}, "
+        f"We used {count(counts.total(), 'image')} of {dataset.name} ({classes}) from "
+        f"{count(len(patients), 'known patient')}, "
         f"in grayscale and stretched to {dataset.size} x {dataset.size} pixels by area averaging. "
         + (f"Excluded at ingest: {excluded}." if excluded else "No file was excluded.")
     )
@@ -116,9 +114,15 @@ def _model(result: Result) -> str:
     recipe = result.run["recipe"]
     source, settings = recipe["input"], recipe["settings"]
     parameters = ", ".join(f"{key}={show(value)}" for key, value in source["parameters"].items())
-    text = f"{result.run['name']} was {recipe['model']} on {source['method']}{f' ({parameters})' if parameters else ''} at {source['size']} pixels"
+    text = (
+        f"{result.run['name']} was {recipe['model']} on "
+        f"{source['method']}{f' ({parameters})' if parameters else ''} at {source['size']} pixels"
+    )
     if settings.get("search"):
-        text += f", with modes chosen from {show(source['modes'])} by a search of {settings['search']} sets inside each training fold"
+        text += (
+            f", with modes chosen from {show(source['modes'])} by a search of {settings['search']} sets inside "
+            "each training fold"
+        )
     elif source["method"] != "raw":
         text += f", modes {show(source['modes'])}"
     weights = listing(f"{each['name']} ({each['weights'][:48]})" for each in recipe["backbones"])

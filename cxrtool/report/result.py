@@ -34,6 +34,11 @@ class Result:
     folds: Sequence[Fold]
     run: dict[str, Any] = field(default_factory=dict)
     facts: Sequence[dict[str, Any]] = ()
+    variant: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.name if self.run else f"shortcut: {self.name.replace('_', ' ')}"
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:

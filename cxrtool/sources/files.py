@@ -79,6 +79,10 @@ def list_files(path: Path, stack: ExitStack) -> list[File]:
     return sorted({file.path: file for file in files}.values(), key=lambda file: file.path)
 
 
+def file_on_disk(path: Path) -> File:
+    return File(clean_name(path.name), path.stat().st_size, partial(_read_from_disk, str(path)))
+
+
 def clean_name(name: str) -> str:
     """One spelling for a path, whichever system wrote it."""
     printable = name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
@@ -199,7 +203,8 @@ class _Opener:
         self.allowance -= size
         if self.allowance < 0:
             raise CxrError(
-                f"{self.name} expands over the limit of {MAX_EXPANSION} times its size. If you trust it, unpack it first."
+                f"{self.name} expands over the limit of {MAX_EXPANSION} times its size. If you trust it, "
+                "unpack it first."
             )
 
     def _member_path(self, name: str) -> str | None:

@@ -33,7 +33,7 @@ class FileIndex:
 
         def fit(path: str) -> tuple[int, bool, bool, bool, int]:
             folders = [folder.casefold() for folder in layout.folders(path)]
-            shared = len(os.path.commonprefix([folders[::-1], wanted[::-1]]))
+            shared = len(os.path.commonprefix([folders[::-1], wanted[::-1]]))  # noqa: RUF071 (Lists, not text.)
             own = path.rpartition("/")[2]
             same_stem = _without_suffix(own) == _without_suffix(base)
             return shared, own == base, same_stem, own.casefold() == base.casefold(), len(hinted.intersection(folders))

@@ -1,10 +1,11 @@
 """Synthetic chest phantoms. They prove that a pipeline runs, and say nothing about accuracy."""
 
-import csv
 from pathlib import Path
 
 import cv2
 import numpy as np
+
+from cxrtool.errors import UsageError
 
 CLASSES = ("clear", "diffuse", "focal")
 
@@ -37,12 +38,17 @@ def draw(label: str, random: np.random.Generator, size: int = 128) -> tuple[np.n
 def write(folder: Path, per_class: int, seed: int = 0) -> None:
     """Class folders, and a table that gives every two images a patient."""
     random = np.random.default_rng(seed)
-    rows = [["file", "patient"]]
-    for label in CLASSES:
-        (folder / label).mkdir(parents=True)
-        for index in range(per_class):
-            name = f"{label}/{label}-{index:04}.png"
-            (folder / name).write_bytes(cv2.imencode(".png", draw(label, random)[0])[1])
-            rows.append([name, f"{label}-{index // 2}"])
-    with open(folder / "patients.csv", "w", newline="") as table:
-        csv.writer(table).writerows(rows)
+    patients = {
+        f"{label}/{label}-{index:04}.png": f"{label}-{index // 2}" for label in CLASSES for index in range(per_class)
+    }
+    files = {name: cv2.imencode(".png", draw(name.partition("/")[0], random)[0])[1].tobytes() for name in patients}
+    files["patients.csv"] = "".join(
+        f"{name},{patient}\n" for name, patient in {"file": "patient", **patients}.items()
+    ).encode()
+    for path in folder.rglob("[!.]*"):
+        if path.is_file() and files.get(path.relative_to(folder).as_posix()) != path.read_bytes():
+            raise UsageError(f"{folder} holds other files, such as {path.name}. Name an empty folder for the phantoms.")
+    for name, content in files.items():
+        if not (folder / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)

@@ -70,7 +70,8 @@ def survey(sources: Sequence[Source], choices: Choices) -> Survey:
         rows, unmatched = _match_rows(members, own)
         if labelling and not rows:
             raise CxrError(
-                f"No row of {listing(table.name for table in own)} names an image in {listing(each.name for each in members)}, "
+                f"No row of {listing(table.name for table in own)} names an image in "
+                f"{listing(each.name for each in members)}, "
                 f"whose files are like {members[0].images[0].path}. Check --labels and --file-column."
             )
         for table, row in unmatched:

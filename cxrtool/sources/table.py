@@ -62,7 +62,8 @@ def read_table(name: str, data: bytes, chosen: Mapping[str, str]) -> Table:
     headed = [(grid, top) for grid in readings if (top := _header_row(grid, chosen)) is not None]
     if not headed:
         first_rows = [next((row for row in grid if any(row)), []) for grid in readings]
-        columns = listing(filter(None, max(first_rows, key=len, default=[])), 40)
+        widest: list[str] = max(first_rows, key=len, default=[])
+        columns = listing(filter(None, widest), 40)
         if not columns:
             raise NoFileColumn(f"{name} is empty.")
         wanted = f"no column {chosen['file']!r}" if "file" in chosen else "no column of file names"
@@ -78,7 +79,8 @@ def read_table(name: str, data: bytes, chosen: Mapping[str, str]) -> Table:
     for cells in body:
         if any(cells[len(header) :]):
             raise CxrError(
-                f"{name}: the row {listing(cells)} has more cells than the header. Put quotes around values with commas."
+                f"{name}: the row {listing(cells)} has more cells than the header. "
+                "Put quotes around values with commas."
             )
         if any(cells) and cells != header:
             padded = cells + [""] * (len(header) - len(cells))

@@ -34,7 +34,7 @@ def decode_square(file: File, size: int, window: Window) -> Decoded:
     pixels = to_square(picture.pixels, size)
     height, width = picture.pixels.shape
     return pixels, {
-        "digest": hashlib.sha256(to_16_bits(pixels)).hexdigest()[:32],
+        "digest": hashlib.sha256(to_16_bits(pixels).data).hexdigest()[:32],
         "deep": pixels.dtype == np.uint16,
         "width": width,
         "height": height,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cxrtool.evaluation import duplicates
+from cxrtool.evaluation import duplicates, groups
 from cxrtool.messages import progress
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.entry import Entry
@@ -28,6 +28,12 @@ def between(first: Dataset, second: Dataset) -> duplicates.Pairs:
             return duplicates.between(_thumbnails(first), _thumbnails(second), bar.update)
 
     return list(map(tuple, entry(first, second).remember(search)))
+
+
+def groups_of(dataset: Dataset) -> np.ndarray:
+    """A number for each image, shared by a patient's images and their near-duplicates."""
+    same_patient = groups.sharing([group] for group in dataset.samples["group"])
+    return groups.join(len(dataset), same_patient + [pair[:2] for pair in within(dataset)])
 
 
 def _thumbnails(dataset: Dataset) -> np.ndarray:

@@ -53,19 +53,19 @@ class Request:
 def ingest(workspace: Workspace, request: Request, name: str | None = None) -> Dataset:
     name = name or "+".join(source_names(request.sources))
     key = request.key()
-    if (dataset := _unchanged(workspace, name, key)) is None:
+    if (dataset := unchanged(workspace, name, key)) is None:
         with ExitStack() as stack:
             found = survey(open_sources(request.sources, stack), request.choices)
             samples.require_classes((candidate.labels[0] for candidate in found.candidates), found)
             stack.enter_context(workspace.in_use())
             stack.enter_context(workspace.lock(f"ingest-{file_name(name)}"))
-            if (dataset := _unchanged(workspace, name, key)) is None:
+            if (dataset := unchanged(workspace, name, key)) is None:
                 return _build(workspace, request, found, name, key)
     note(f"{name} is up to date: nothing has changed since it was ingested.")
     return dataset
 
 
-def _unchanged(workspace: Workspace, name: str, request_key: str) -> Dataset | None:
+def unchanged(workspace: Workspace, name: str, request_key: str) -> Dataset | None:
     known = workspace.names("datasets").get(name)
     if known is None or known["request"] != request_key:
         return None

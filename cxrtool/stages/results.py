@@ -7,7 +7,7 @@ import numpy as np
 from cxrtool.evaluation import intervals
 from cxrtool.evaluation.intervals import Fold
 from cxrtool.report.result import Result, Samples
-from cxrtool.stages.runs import Run
+from cxrtool.stages.runs import Evaluation, Run
 from cxrtool.stages.split import Split
 from cxrtool.store.dataset import Dataset
 
@@ -28,6 +28,7 @@ def results_of(run: Run, samples: Samples) -> list[Result]:
             [Fold(*place, own["rows"], own[kind]) for place, own in zip(run.split.folds, scores)],
             run.record,
             facts,
+            kind != "probabilities",
         )
         for kind in scores[0]
         if kind != "rows"
@@ -46,3 +47,19 @@ def headline(run: Run) -> dict[str, Any]:
         "fold_balanced_accuracy": result.fold_scores.tolist(),
         "devices": sorted({facts["device"] for facts in result.facts}),
     }
+
+
+def external_samples(evaluation: Evaluation) -> Samples:
+    run, stored = evaluation.run, np.load(evaluation.entry.file("scores.npz"))
+    external = {**evaluation.entry.json("value.json"), "trained_on": run.dataset.name}
+    return Samples(
+        evaluation.dataset, run.split.classes, stored["labels"], stored["patients"], run.split.record, 0, external
+    )
+
+
+def external_result(evaluation: Evaluation, samples: Samples) -> Result:
+    scores = Fold(
+        1, 1, np.flatnonzero(samples.labels >= 0), np.load(evaluation.entry.file("scores.npz"))["probabilities"]
+    )
+    facts = [fold.json("fold.json") for fold in evaluation.run.folds]
+    return Result(evaluation.name, samples, [scores], evaluation.run.record, facts)

@@ -58,3 +58,34 @@ class Run:
     def entries(self) -> Iterator[Entry]:
         """All that it needs to report and predict."""
         yield from (*self.dataset.entries(), self.split.entry, *self.folds, *self.backbones)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A run's scores on another dataset."""
+
+    workspace: Workspace
+    record: dict[str, Any]
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list["Evaluation"]:
+        return [cls(workspace, record) for record in workspace.names("evaluations").all().values()]
+
+    @property
+    def name(self) -> str:
+        return str(self.record["name"])
+
+    @cached_property
+    def run(self) -> Run:
+        return Run(self.workspace, self.record["run"])
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.workspace, *self.record["dataset"])
+
+    @property
+    def entry(self) -> Entry:
+        return self.workspace.entry("scores", self.record["key"])
+
+    def entries(self) -> Iterator[Entry]:
+        yield from (*self.dataset.entries(), self.entry)

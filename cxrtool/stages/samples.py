@@ -25,7 +25,8 @@ def require_classes(labels: Iterable[str], found: Survey) -> None:
         kinds = Counter(each["kind"] for each in found.left_out)
         left_out = f" Left out: {listing(f'{number:,} ({kind})' for kind, number in kinds.items())}." if kinds else ""
         raise CxrError(
-            f"A study needs two classes or more, but there is {f'only {classes[0]!r}' if classes else 'none'}.{left_out} "
+            "A study needs two classes or more, "
+            f"but there is {f'only {classes[0]!r}' if classes else 'none'}.{left_out} "
             "Give one folder per class, or a table with --labels, and check --classes, --map and --where."
         )
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from cxrtool.errors import CxrError, UsageError
-from cxrtool.evaluation import groups as grouping
 from cxrtool.evaluation.splits import deal
 from cxrtool.messages import count, listing
 from cxrtool.sources.selection import find_classes
@@ -115,17 +114,15 @@ def make(dataset: Dataset, design: Design) -> Split:
     classes = check(dataset, design)
 
     def write(folder: Path) -> None:
-        pairs = [] if design.by in ("image", "patient") else [pair[:2] for pair in duplicates.within(dataset)]
-        same_patient = grouping.sharing([group] for group in dataset.samples["group"])
-        patients = grouping.join(len(dataset), same_patient + pairs)
+        plain = design.by in ("image", "patient")
+        patients = np.array(dataset.samples["group"]) if plain else duplicates.groups_of(dataset)
         labels, assignments, names = _assign(dataset, design, classes, patients, "group")
         np.savez(folder / "split.npz", labels=labels, patients=patients, assignments=assignments)
-        digest = hashlib.sha256(np.vstack([labels, patients, assignments]).astype("<i8")).hexdigest()
+        digest = hashlib.sha256(np.vstack([labels, patients, assignments]).astype("<i8").data).hexdigest()
         record = {
             **asdict(design),
             "classes": classes,
             "fold_names": names,
-            "near_duplicate_pairs": len(pairs),
             "id": key_of(dataset.record["content"], classes, digest, design.by == "image"),
         }
         (folder / "split.json").write_text(json.dumps(record))

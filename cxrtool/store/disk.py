@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,6 +37,8 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def size_of(path: Path) -> int:
-    return (
-        sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) if path.is_dir() else path.stat().st_size
-    )
+    total = 0
+    for file in [path, *path.rglob("*")]:
+        with suppress(FileNotFoundError):  # Another command may be at work.
+            total += file.stat().st_size if file.is_file() else 0
+    return total

@@ -17,7 +17,7 @@ def draw(settings: Mapping[str, Any], count: int, size: int, random: np.random.G
         scale = 1 + settings["zoom"] * random.uniform(-1, 1, (count, 2, 1))
         if settings["flip"]:
             scale[:, 0, 0] *= random.choice([-1, 1], count)
-        linear = scale * np.moveaxis([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]], -1, 0)
+        linear = scale * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]).T
         middle = (size - 1) / 2
         offset = middle * (1 - linear.sum(2)) + size * settings["shift"] * random.uniform(-1, 1, (count, 2))
         changes["transform"] = np.pad(np.dstack([linear, offset]).reshape(count, 6), ((0, 0), (0, 2)))

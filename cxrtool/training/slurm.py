@@ -140,7 +140,8 @@ def _submit(function: Callable[..., None], tasks: Sequence[Task], cluster: Clust
     for task, job in zip(tasks, jobs):
         write_json(task.note_path("job"), job.job_id)
     note(
-        f"Submitted {count(len(tasks), 'fold')} as Slurm job {jobs[0].job_id.partition('_')[0]}. They go on if you leave."
+        f"Submitted {count(len(tasks), 'fold')} as Slurm job {jobs[0].job_id.partition('_')[0]}. "
+        "They go on if you leave."
     )
 
 

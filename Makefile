@@ -1,0 +1,55 @@
+# make demo | test | install | bench | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
+
+PYTHON ?= python3
+VENV := .venv
+CXRTOOL := $(VENV)/bin/cxrtool
+PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+PAPERS := muralidharan george monday le hasan compare
+STUDY ?= studies/compare.toml
+
+# The shell reads these from its environment, so that spaces and quotes in a path stay part of it.
+export DATA LABELS DATASET STUDY
+SWEEP_DATA = $(if $(DATA),--data "$$DATA") $(if $(LABELS),--labels "$$LABELS") $(if $(DATASET),--dataset "$$DATASET")
+
+.PHONY: install demo test lint bench study papers $(PAPERS)
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: setup.cfg pyproject.toml
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.developing: $(VENV)/.installed
+	$(PIP) --editable ".[dev,jax,slurm,dicom]"
+	touch $@
+
+DEMO := $(CXRTOOL) --workspace work/demo
+demo: install
+	$(CXRTOOL) demo work/phantoms
+	$(DEMO) ingest work/phantoms
+	$(DEMO) decompose --method ewt
+	$(DEMO) train --model multiscale --modes 1,2 --folds 3 --epochs 10
+	$(DEMO) train --model multiscale --modes 6,7 --folds 3 --epochs 10
+	$(DEMO) report
+
+test: $(VENV)/.developing
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/.developing
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.developing
+	$(VENV)/bin/python -m benchmarks.peers $(ARGS)
+
+# cxrtool knows what is done and locks what is under way, so these are safe under make -j and cost nothing twice.
+study: install
+	$(CXRTOOL) sweep "$$STUDY" $(SWEEP_DATA) $(ARGS)
+
+papers: $(PAPERS)
+
+$(PAPERS): install
+	$(CXRTOOL) sweep studies/$@.toml $(SWEEP_DATA) $(ARGS)

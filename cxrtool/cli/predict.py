@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import click
+
+from cxrtool.cli import common
+from cxrtool.errors import CxrError
+
+
+@common.command
+@click.argument("run")
+@click.argument("paths", nargs=-1, required=True, type=Path, metavar="PATH...")
+@click.option("--out", type=Path, metavar="CSV", help="[default: standard output]")
+@click.option("--fold", type=int, metavar="N", help="Use this fold's model alone. [default: the mean of all]")
+@click.option("--explain", type=Path, metavar="DIR", help="Write Grad-CAM overlays here.")
+@common.trust_option
+def predict(
+    run: str, paths: tuple[Path, ...], out: Path | None, fold: int | None, explain: Path | None, trust: tuple[Path, ...]
+) -> None:
+    """Score new images, with a run or an exported model."""
+    from cxrtool.messages import count, warn
+    from cxrtool.report.text import to_csv
+    from cxrtool.stages import predict as stage
+    from cxrtool.stages.model import load_run
+    from cxrtool.store.disk import replacing
+
+    result = stage.predict(load_run(run, common.workspace_path(), trust), paths, fold, explain)
+    for each in result["rejected"]:
+        warn(f"{each['file']} was not scored: {each['reason']}.")
+    if not (rows := result["predictions"]):
+        raise CxrError("None of the files could be read.")
+    text = to_csv(list(rows[0]), (list(row.values()) for row in rows))
+    if out:
+        with replacing(out) as handle:
+            handle.write(text.encode())
+    common.emit(result, f"Scored {count(len(rows), 'image')}: {out}" if out else text.removesuffix("\n"))

@@ -1,0 +1,35 @@
+"""A few images beside their components."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cxrtool.decompositions.apply import decomposer
+from cxrtool.decompositions.ewt import pseudo_polar_spectrum
+from cxrtool.errors import UsageError
+from cxrtool.imaging.resize import to_squares
+from cxrtool.report import pictures
+from cxrtool.stages.decompose import Cache
+from cxrtool.store.disk import replacing
+
+_SPECTRUM_IMAGES = 96
+
+
+def draw(cache: Cache, path: Path) -> None:
+    format = path.suffix.lower()[1:] or "png"
+    if format not in ("png", "pdf", "svg", "jpg"):
+        raise UsageError(f"--preview {path}: the name must end in .png, .jpg, .pdf or .svg.")
+    dataset, method = cache.dataset, cache.method
+    # The first shard deals the classes in turn, so its first images show each.
+    sample = to_squares(dataset.images(slice(_SPECTRUM_IMAGES)), cache.size)
+    images = sample[: int(np.clip(len(dataset.classes), 3, 6))]
+    with decomposer(method) as apply:
+        components = apply(images)
+    titles = [f"{method.name.rpartition(':')[2]} {mode + 1}" for mode in range(components.shape[-1])]
+    if method.listed.residue:
+        titles[-1] = f"residue ({len(titles)})"
+        titles.append("without residue")
+        components = np.concatenate([components, components[..., :-1].sum(-1, keepdims=True)], -1)
+    spectrum = (*pseudo_polar_spectrum(sample), method.parameters["boundaries"]) if method.name == "ewt" else None
+    with replacing(path) as handle:
+        handle.write(pictures.preview(images, components, dataset.samples["label"], titles, spectrum, format))

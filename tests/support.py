@@ -1,0 +1,104 @@
+import contextlib
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+import cv2
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from cxrtool.cli import main
+from cxrtool.stages import fold
+from cxrtool.store.workspace import Workspace
+from cxrtool.training import workers
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not (SHARED / "data").exists(), reason="the real data is absent")
+TINY = ["--size", 32, "--set", "widths=4,8", "--set", "dense=16", "--epochs", 2]
+
+
+def _in_this_process(function, jobs, threads, places, tick):
+    while jobs:
+        job = jobs.popleft()
+        try:
+            fold.run(job[1])
+            yield job, None
+        except Exception as error:
+            yield job, error
+
+
+class Tool:
+    """The command line in a folder of its own. Calling it skips process start-up; `process` is the real thing."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(exist_ok=True)
+        self.work = self.folder / "work"
+
+    @property
+    def workspace(self):
+        return Workspace.open(self.work)
+
+    def __call__(self, *arguments, code=0):
+        with contextlib.chdir(self.folder), mock.patch.object(workers, "run", _in_this_process):
+            words = ["--workspace", str(self.work), *map(str, arguments)]
+            result = CliRunner().invoke(main, words, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def start(self, *arguments, prefix=(), env=None, **options):
+        command = [*prefix, sys.executable, "-m", "cxrtool", *map(str, arguments)]
+        environment = {**os.environ, "CXRTOOL_WORKSPACE": str(self.work), **(env or {})}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=environment, **pipes, **options)
+
+    def process(self, *arguments, code=0, **options):
+        started = self.start(*arguments, **options)
+        out, err = started.communicate(timeout=400)
+        assert started.returncode == code, out + err
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(arguments, code, out, err)
+
+    def stored(self):
+        return sorted(path.relative_to(self.work) for path in self.work.glob("store/*/*"))
+
+    def scores(self):
+        """Every fold's probabilities, by its key."""
+        return {
+            path.parent.name: np.load(path)["probabilities"].tolist()
+            for path in self.work.glob("store/folds/*/scores.npz")
+        }
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as handle:
+        return list(csv.DictReader(handle))
+
+
+def noise(seed, size=32):
+    return np.random.default_rng(seed).integers(0, 256, (size, size), np.uint8)
+
+
+def write_images(folder, names, start=0):
+    for seed, name in enumerate(names, start):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(cv2.imencode(".png", noise(seed))[1])
+    return folder
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)

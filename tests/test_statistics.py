@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as oracle
+
+from benchmarks.copies import CHANGES, altered
+from benchmarks.verdicts import false_winners
+from cxrtool.evaluation import duplicates, intervals, metrics, significance, splits
+from cxrtool.evaluation.confounds import confounds
+from cxrtool.sources import phantoms
+from cxrtool.training import deep_svm, heads, schedule, search
+
+
+@pytest.mark.parametrize("classes", [2, 3, 12])
+def test_metrics_equal_scikit_learns(classes):
+    random = np.random.default_rng(classes)
+    labels, weights = random.integers(classes, size=300), random.integers(0, 4, 300)
+    scores = (random.random((300, classes)) + 0.4 * np.eye(classes)[labels]).round(1)
+    called, names, options = scores.argmax(1), list(map(str, range(classes))), {"sample_weight": weights}
+    expected = {
+        "accuracy": oracle.accuracy_score(labels, called, **options),
+        "balanced_accuracy": oracle.balanced_accuracy_score(labels, called, **options),
+        "kappa": oracle.cohen_kappa_score(labels, called, **options),
+        "mcc": oracle.matthews_corrcoef(labels, called, **options),
+        "macro_f1": oracle.f1_score(labels, called, average="macro", **options),
+    }
+    for label in range(classes):
+        pair = labels == label, called == label
+        expected |= {
+            f"sensitivity[{label}]": oracle.recall_score(*pair, **options),
+            f"miss_rate[{label}]": 1 - oracle.recall_score(*pair, **options),
+            f"specificity[{label}]": oracle.recall_score(*pair, pos_label=False, **options),
+            f"precision[{label}]": oracle.precision_score(*pair, **options),
+            f"f2[{label}]": oracle.fbeta_score(*pair, beta=2, **options),
+            f"mcc[{label}]": oracle.matthews_corrcoef(*pair, **options),
+            f"auc[{label}]": oracle.roc_auc_score(pair[0], scores[:, label], **options),
+        }
+    found = metrics.scores(labels, scores, names, weights[None])
+    assert {name: found[name][0] for name in expected} == pytest.approx(expected)
+    hits, false = metrics.threshold_counts(labels == 0, scores[:, 0])
+    np.testing.assert_allclose(
+        [false / false[-1], hits / hits[-1]], oracle.roc_curve(labels == 0, scores[:, 0], drop_intermediate=False)[:2]
+    )
+
+
+@pytest.mark.parametrize(
+    "runs, folds, f, p", [(7, 5, 11.21, 2.27e-6), (4, 5, 52.46, 1.68e-8), (6, 5, 1.42, 0.25), (2, 2, 3, 0.225)]
+)
+def test_anova_and_tukey(runs, folds, f, p):
+    random = np.random.default_rng(0)
+    within, means = stats.zscore(random.random((runs, folds)), 1, 1), stats.zscore(random.random(runs), ddof=1)
+    scores = within + np.sqrt(f / folds) * means[:, None]
+    found = significance.anova(scores)
+    assert (found.f, found.p) == pytest.approx((f, p), rel=0.01)
+    expected = stats.tukey_hsd(*scores).pvalue
+    assert found.tukey == pytest.approx({pair: expected[pair] for pair in found.tukey}, abs=1e-5)
+
+
+def test_the_corrected_t_test_and_holm():
+    differences = np.array([0.02, 0.01, 0.04, -0.01, 0.03])
+    t = stats.ttest_1samp(differences, 0).statistic * np.sqrt(0.2 / (0.2 + 0.25))
+    assert significance.corrected_t_test(differences, 0.25) == pytest.approx(2 * stats.t.sf(t, 4))
+    assert significance.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+
+
+def test_the_bootstrap_draws_patients():
+    random = np.random.default_rng(0)
+    labels, right = np.repeat(random.integers(2, size=100), 9), np.repeat(random.random(100) < 0.7, 9)
+    folds = [intervals.Fold(1, 1, np.arange(900), np.eye(2)[np.where(right, labels, 1 - labels)])]
+    low, high = intervals.estimate(folds, labels, np.arange(900) // 9, ["a", "b"])["accuracy"].interval
+    assert high - low == pytest.approx(2 * 1.96 * right.std() / 10, rel=0.12)
+
+
+def test_equal_models_seldom_have_a_winner_and_a_better_one_does():
+    assert false_winners(runs=2, folds=5, trials=60) <= 0.08
+    assert false_winners(runs=2, folds=5, trials=10, advantage=2.0) >= 0.7
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_folds_hold_every_class_and_whole_groups(seed):
+    random = np.random.default_rng(seed)
+    classes, folds = random.integers(2, 13), random.integers(2, 8)
+    groups = np.repeat(np.arange(classes * 14), random.geometric(0.4, classes * 14))
+    labels = np.where(random.random(len(groups)) < 0.05, 0, groups % classes)
+    if seed % 2:
+        groups[groups < classes * 4] = 0
+    parts = splits.deal(labels, groups, [1 / folds] * folds, [seed])
+    assert len(set(zip(groups, parts))) == len(set(groups))
+    assert len(set(zip(labels, parts))) == classes * folds
+
+
+def test_copies_are_found_and_strangers_are_not():
+    random = np.random.default_rng(0)
+    images = [phantoms.draw("diffuse", random, 192)[0] / np.float32(255) for _ in range(100)]
+    copies = [altered(images[at], CHANGES[at % 4], random) / np.float32(255) for at in range(40)]
+    thumbnails = np.stack([duplicates.thumbnail(image) for image in images + copies])
+    found = {pair[:2] for pair in duplicates.within(thumbnails)}
+    assert found <= {(at, 100 + at) for at in range(40)} and len(found) >= 38
+    assert {(i, 100 + j) for i, j, _ in duplicates.between(thumbnails[:100], thumbnails[100:])} == found
+
+
+def test_confounds_name_only_what_differs():
+    random = np.random.default_rng(0)
+    samples = {"label": ["a"] * 50 + ["b"] * 50, "source": ["s"] * 100, "format": ["PNG"] * 50 + ["JPEG"] * 50}
+    samples["width"] = samples["height"] = random.integers(200, 300, 100)
+    assert [each["property"] for each in confounds(samples, {"View": ["PA"] * 60 + ["AP"] * 40})] == ["format", "View"]
+
+
+def rings(seed):
+    points = np.random.default_rng(seed).normal(size=(240, 4))
+    return points, (np.hypot(points[:, 0], points[:, 1]) > 1.15).astype(int)
+
+
+def test_the_plain_svm_is_scikit_learns_and_the_deep_one_learns():
+    from sklearn.svm import SVC
+
+    (points, labels), (fresh, truth), folds = rings(0), rings(1), np.arange(240) % 3
+    plain = deep_svm.fit(points, labels, folds, False, np.random.default_rng(0))
+    standard = [(each - plain["mean"]) / plain["scale"] for each in (points, fresh)]
+    expected = SVC(C=3, gamma=plain["metrics0"][0, 0]).fit(standard[0], labels).decision_function(standard[1])
+    np.testing.assert_allclose(heads.logits(plain, fresh)[:, 1] / plain["sharpness"], expected, atol=0.01)
+    deep = deep_svm.fit(points, labels, folds, False, np.random.default_rng(0), 2, 9)
+    assert (heads.logits(deep, fresh).argmax(1) == truth).mean() > 0.85
+
+
+def test_a_later_svm_layer_never_sees_scores_for_training_rows():
+    random = np.random.default_rng(0)
+    points, labels = random.normal(size=(200, 30)), random.integers(2, size=200)
+    head = deep_svm.fit(points, labels, np.arange(200) % 3, False, random, 1, 6)
+    # An SVM knows its own rows by heart, so such scores would give these random labels away.
+    assert max(oracle.roc_auc_score(labels, column) for column in head["centres1"][:, 1::2].T) < 0.65
+
+
+def test_the_logistic_head_is_calibrated():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(3000, 5)).astype(np.float32)
+    truth = 1 / (1 + np.exp(-2 * points[:, 0]))
+    head = heads.fit_logistic([points], (random.random(3000) < truth).astype(int), np.arange(3000) % 3, False)
+    assert np.abs(heads.softmax(heads.logits(head, points))[:, 1] - truth).mean() < 0.03
+
+
+def test_training_draws_classes_equally_unless_told_not_to():
+    labels, random = np.repeat([0, 1, 2], [10, 90, 540]), np.random.default_rng(0)
+    drawn = schedule.draw_batches(labels, {"batch_size": 32, "balance": True}, random)
+    assert np.ptp(np.bincount(labels[drawn].ravel())) <= 1
+    assert sorted(schedule.draw_batches(labels, {"batch_size": 32, "balance": False}, random).ravel()) == list(
+        range(640)
+    )
+
+
+def test_schedules():
+    def rates(name, losses):
+        settings = {"schedule": name, "epochs": len(losses), "learning_rate": 1e-3, "restarts": 10}
+        history = [{"validation_loss": loss} for loss in losses]
+        return np.concatenate([schedule.learning_rates(settings, history[:at], 10) for at in range(len(losses))])
+
+    assert (np.diff(rates("restarts", [1] * 22)) > 0).sum() == 10
+    assert rates("plateau", [1] * 100)[[59, 60, -1]] == pytest.approx([1e-3, 5e-4, 1e-6])
+    assert rates("one_cycle", [1] * 20).argmax() == pytest.approx(50, abs=1)
+
+
+def test_the_search_keeps_to_its_budget_and_finds_a_pair():
+    scores = search.evolve(range(1, 8), lambda modes: len({2, 5} & set(modes)) / 2, 30, np.random.default_rng(0))
+    assert len(scores) == 30 and next(iter(scores)) == (2, 5)

@@ -73,7 +73,7 @@ def test_every_encoding_gives_the_same_picture(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "WEBP", "lzw", "dicom"])
 def test_a_truncated_file_is_refused(kind):
-    with pytest.raises(UnreadableImage, match="truncated|damaged"):
+    with pytest.raises(UnreadableImage, match=r"truncated|damaged"):
         decode(SAME[kind][: len(SAME[kind]) * 2 // 3])
 
 

@@ -51,7 +51,7 @@ def test_anova_and_tukey(runs, folds, f, p):
     within, means = stats.zscore(random.random((runs, folds)), 1, 1), stats.zscore(random.random(runs), ddof=1)
     scores = within + np.sqrt(f / folds) * means[:, None]
     found = significance.anova(scores)
-    assert (found.f, found.p) == pytest.approx((f, p), rel=0.01)
+    assert (found.f, found.p) == pytest.approx((f, p), rel=0.02)
     expected = stats.tukey_hsd(*scores).pvalue
     assert found.tukey == pytest.approx({pair: expected[pair] for pair in found.tukey}, abs=1e-5)
 

@@ -1,0 +1,83 @@
+"""The contract of every model. test_jax.py runs this file again on the other backend."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cxrtool
+from cxrtool.models.recipe import choose
+from cxrtool.models.table import MODELS
+from cxrtool.training import backend
+from tests import weights
+from tests.support import read_csv
+
+STILL = ["shift=0", "zoom=0", "contrast=0", "dropout=0", "batch_size=16", "epochs=10"]
+SMALL = {
+    "multiscale": [*STILL, "widths=8,8", "dense=32"],
+    "grayvic": [*STILL, "widths=8,16", "last_width=32", "dense=32", "learning_rate=0.01"],
+    "wmr": [*STILL, "width=0.25", "variant=A"],
+    "dws-dsvm": [*STILL, "widths=16,32"],
+    "fusion": ["backbone=resnet18,dinov2_small", "size=42"],
+    "transfer": ["backbone=efficientnet_b0"],
+}
+
+
+def backbone_files(backbones, size, folder):
+    return ",".join(str(weights.generate(name, folder / f"{name}.safetensors", size)) for name in backbones)
+
+
+def settings_for(model, folder):
+    settings = dict(pair.split("=") for pair in ["size=32", *SMALL.get(model, [])])
+    if MODELS[model].pretrained:
+        backbones = settings.get("backbone", model).split(",")
+        settings["weights"] = backbone_files(backbones, int(settings["size"]), folder)
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_contract(model, ingested, phantom_folder):
+    """It fits its training images; and exported, without its workspace, it gives the stored probabilities."""
+    tool = ingested
+    modes = ["--modes", "1,2"] if model == "multiscale" else []
+    tool("train", "--model", model, "--name", "run", "--holdout", 0.5, *modes, *settings_for(model, tool.folder))
+    stored = np.load(next(tool.work.glob("store/folds/*/scores.npz")))
+    dataset = cxrtool.load_dataset(workspace=tool.work)
+    files, labels = dataset.samples["file"], dataset.samples["label"]
+    tool("export", "run", "model.zip")
+    shutil.rmtree(tool.work)
+
+    tool("predict", "model.zip", phantom_folder, "--fold", 1, "--out", "p.csv", "--explain", "why")
+    rows = {row["file"]: row for row in read_csv(tool.folder / "p.csv")}
+    found = np.array([[float(rows[file][f"p_{name}"]) for name in ("clear", "diffuse", "focal")] for file in files])
+    np.testing.assert_allclose(found[stored["rows"]], stored["probabilities"], atol=1e-4)
+    training = np.setdiff1d(np.arange(len(files)), stored["rows"])
+    assert np.mean([rows[files[row]]["predicted"] == labels[row] for row in training]) > 0.85
+    assert len(list(tool.folder.glob("why/*.png"))) == len(files)
+    if kept := os.environ.get("KEEP_MODELS_IN"):
+        shutil.move(tool.folder / "model.zip", Path(kept) / f"{model}.zip")
+        shutil.move(tool.folder / "p.csv", Path(kept) / f"{model}.csv")
+
+
+def test_a_fast_step_equals_keras_own():
+    backend.load()
+    import keras
+
+    from cxrtool.models.build import build
+    from cxrtool.training.network import Trainer
+
+    plain = {"size": 16, "dropout": 0, "precision": "float32", "optimizer": "sgd", "learning_rate": 0.01}
+    recipe, _ = choose("multiscale", None, ["1", "2"], "paper", plain)
+    images, labels = (
+        np.random.default_rng(0).normal(size=(8, 16, 16, 2)).astype("float32"),
+        np.arange(8, dtype="int32") % 3,
+    )
+    trainer, reference = Trainer(build(recipe, 2, 3, 0), recipe.settings), build(recipe, 2, 3, 0)
+    trainer.start_from(reference)
+    trainer.run_epoch([(np.array(0.01, "float32"), (images, labels, {}))] * 3)
+    reference.compile(keras.optimizers.SGD(0.01, 0.9), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    reference.fit(images, labels, epochs=3, verbose=0)
+    for ours, theirs in zip(trainer.twin.get_weights(), reference.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-4)

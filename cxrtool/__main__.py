@@ -1,4 +1,4 @@
-from cxrtool.cli import main
+from cxrtool.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="cxrtool")
+    run()

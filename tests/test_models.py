@@ -21,6 +21,8 @@ SMALL = {
     "wmr": [*STILL, "width=0.25", "variant=A"],
     "dws-dsvm": [*STILL, "widths=16,32"],
     "fusion": ["backbone=resnet18,dinov2_small", "size=42"],
+    "vgg16": ["size=64"],
+    "vgg19": ["size=64"],
     "transfer": ["backbone=efficientnet_b0"],
 }
 

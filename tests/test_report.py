@@ -21,8 +21,9 @@ from tests.support import TINY, Tool, read_csv, write_images
 HOSTILE = ["<img src=x onerror=document.title='run'>", "=1+1", r"50% $x_1$ \input{a}", "肺炎"]
 PROBE = """<script>addEventListener("load", () => document.body.dataset.probe = JSON.stringify({
   title: document.title, overflow: document.documentElement.scrollWidth - innerWidth,
-  broken: [...document.images].filter(image => !image.naturalWidth).length, images: document.images.length,
-  remote: document.querySelectorAll("[src]:not([src^='data:']), link").length, text: document.body.innerText}))</script>"""
+  broken: [...document.images].filter(image => !image.naturalWidth).length,
+  images: document.images.length, text: document.body.innerText,
+  remote: document.querySelectorAll("[src]:not([src^='data:']), link").length}))</script>"""
 
 
 def in_chromium(path, folder):
@@ -30,7 +31,8 @@ def in_chromium(path, folder):
         pytest.skip("Chromium is not installed")
     probed = folder / "probed.html"
     probed.write_text(path.read_text("utf-8") + PROBE, "utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync"
+    flags += " --disable-background-networking --disable-component-update"
     command = [
         "chromium",
         *flags.split(),

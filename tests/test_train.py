@@ -161,7 +161,8 @@ class Twice(keras.Layer):
 
 def tiny(shape, classes, width=4):
     layers = keras.layers
-    return keras.Sequential([keras.Input(shape), layers.Conv2D(width, 3), Twice(), layers.Flatten(), layers.Dense(classes, "softmax")])
+    body = [layers.Conv2D(width, 3), Twice(), layers.Flatten()]
+    return keras.Sequential([keras.Input(shape), *body, layers.Dense(classes, "softmax")])
 """
     )
     ingested(

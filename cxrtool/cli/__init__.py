@@ -1,6 +1,8 @@
 """The command line. A command's module parses, calls a stage and prints; it imports the stage only when it runs."""
 
 import errno
+import gc
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -58,3 +60,12 @@ def main(context: click.Context, workspace: Path | None, as_json: bool) -> None:
     A study is four commands: ingest, decompose, train, report.
     """
     context.obj = {"workspace": workspace, "json": as_json}
+
+
+def run() -> None:
+    """The entry point of a process that is the command line and nothing else."""
+    os.environ["CXRTOOL_COMMAND_LINE"] = "1"
+    try:
+        main(prog_name="cxrtool")
+    finally:
+        gc.freeze()  # Collecting TensorFlow's objects at exit takes most of a second.

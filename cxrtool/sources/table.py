@@ -95,7 +95,7 @@ def _readings(name: str, data: bytes) -> Iterator[list[list[str]]]:
 
         try:
             book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-            sheets = [book.get_sheet_by_name(sheet).to_python() for sheet in book.sheet_names]
+            sheets = [book.get_sheet_by_name(sheet, load_merged_cells=False).to_python() for sheet in book.sheet_names]
         except python_calamine.CalamineError as error:
             raise CxrError(f"{name} is not a readable spreadsheet: {error}.") from None
         yield from ([[_cell(value) for value in row] for row in sheet] for sheet in sheets)

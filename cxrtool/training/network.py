@@ -75,7 +75,7 @@ class Trainer:
 
 
 def values(variables: Sequence[Any]) -> list[np.ndarray]:
-    return [np.array(variable.value) for variable in variables]
+    return [np.asarray(variable.value).copy() for variable in variables]
 
 
 def assign(variables: Sequence[Any], arrays: Iterable[np.ndarray]) -> None:

@@ -28,9 +28,10 @@ def test_a_built_wheel_runs_the_four_commands_without_keras_where_it_has_no_use(
     )
     shutil.move(source, tool.folder / "data")
 
-    def imported(*arguments):
-        log = tool.process(*arguments, env={"PYTHONPATH": str(site), "PYTHONPROFILEIMPORTTIME": "1"}).stderr
-        return {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
+    def without(module, *arguments, code=0):
+        (broken := tmp_path / module).mkdir(exist_ok=True)
+        (broken / f"{module}.py").write_text("raise ImportError('it was imported')")
+        tool.process(*arguments, env={"PYTHONPATH": f"{broken}:{site}"}, code=code)
 
     where = subprocess.run(
         [sys.executable, "-c", "import cxrtool; print(cxrtool.__file__)"],
@@ -41,8 +42,11 @@ def test_a_built_wheel_runs_the_four_commands_without_keras_where_it_has_no_use(
     )
     assert where.stdout.startswith(str(site))
     train = ["train", *TINY, "--modes", 1, "--holdout", 0.3]
-    assert "numpy" not in imported("--help")
-    assert "keras" not in imported("ingest") | imported("decompose")
-    assert "keras" in imported(*train)
-    assert "keras" not in imported(*train) | imported("report")
+    without("numpy", "--help")
+    without("keras", "ingest")
+    without("keras", "decompose")
+    without("keras", *train, code=1)
+    without("jax", *train)
+    without("keras", *train)
+    without("keras", "report")
     assert (tool.work / "report/index.html").exists()

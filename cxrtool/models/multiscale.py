@@ -9,7 +9,19 @@ from keras import layers
 from cxrtool.models.layers import batch_norm
 
 
-def build(shape: tuple[int, ...], classes: int, *, widths: Sequence[int], dense: Sequence[int], dropout: float) -> Any:
+def build(
+    shape: tuple[int, ...],
+    classes: int,
+    *,
+    widths: Sequence[int],
+    dense: Sequence[int],
+    dropout: float,
+    drop_channels: bool,
+) -> Any:
+    """With `drop_channels`, dropout takes whole feature maps.
+
+    Dropping single values raises the maxima that pooling takes, in training alone, and that shift costs accuracy.
+    """
     modes = keras.Input(shape, name="modes")
     branches = []
     for branch in range(shape[-1]):
@@ -18,7 +30,7 @@ def build(shape: tuple[int, ...], classes: int, *, widths: Sequence[int], dense:
             name = f"branch{branch + 1}_block{block + 1}"
             x = layers.Conv2D(width, 3, padding="same", activation="relu", name=f"{name}_conv")(x)
             x = batch_norm(f"{name}_norm")(x)
-            x = layers.Dropout(dropout, name=f"{name}_dropout")(x)
+            x = layers.Dropout(dropout, (None, 1, 1, width) if drop_channels else None, name=f"{name}_dropout")(x)
             x = layers.MaxPooling2D(name=f"{name}_pool")(x)
         branches.append(layers.Flatten(name=f"branch{branch + 1}")(x))
     x = layers.Concatenate(name="branches")(branches)

@@ -61,8 +61,8 @@ MODELS = {
         "multiscale",
         "ewt",
         64,
-        network={"widths": [16, 32, 64], "dense": [128, 64], "dropout": 0.2},
-        paper={**_ADAM, "epochs": 70},
+        network={"widths": [16, 32, 64], "dense": [128, 64], "dropout": 0.1, "drop_channels": True},
+        paper={**_ADAM, "epochs": 70, "dropout": 0.2, "drop_channels": False},
     ),
     "grayvic": Listed(
         1,

@@ -13,6 +13,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 import cxrtool
 from cxrtool.errors import UnreadableImage
+from cxrtool.imaging import grey_png
 from cxrtool.imaging.levels import to_float
 from cxrtool.imaging.picture import decode
 from cxrtool.imaging.resize import to_square
@@ -75,6 +76,18 @@ def test_every_encoding_gives_the_same_picture(kind, tmp_path):
 def test_a_truncated_file_is_refused(kind):
     with pytest.raises(UnreadableImage, match=r"truncated|damaged"):
         decode(SAME[kind][: len(SAME[kind]) * 2 // 3])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_quick_png_route_equals_opencvs_decoder(seed):
+    random = np.random.default_rng(seed)
+    image = cv2.resize(CHEST, random.integers(2, 700, 2).tolist())
+    data = saved(Image.fromarray(image), "PNG", compress_level=seed)
+    np.testing.assert_array_equal(
+        grey_png.decode(data, *image.shape[::-1]), cv2.imdecode(np.frombuffer(data, np.uint8), 0)
+    )
+    with pytest.raises(UnreadableImage, match="damaged"):
+        decode(data[:70] + bytes([data[70] ^ 16]) + data[71:])
 
 
 def test_a_huge_header_is_refused_before_decoding():

@@ -13,6 +13,7 @@ import openpyxl
 import pytest
 
 import cxrtool
+from cxrtool.sources.table import read_table
 from tests.support import SHARED, needs_shared, noise, write_images
 from tests.test_imaging import dicom
 
@@ -105,6 +106,7 @@ TABLES = {
     "plain.csv": as_text(","),
     "excel.csv": as_text(";", "utf-8-sig", "\r\n"),
     "unicode.tsv": as_text("\t", "utf-16"),
+    "windows.csv": as_text(",", "cp1252"),
     "bare.csv": as_text(",").replace(b".png", b""),
     "repeated.csv": as_text(",", rows=[*ROWS, [], *ROWS[1:3]]),
     "book.xlsx": as_workbook(),
@@ -120,6 +122,11 @@ def test_tables_as_people_save_them(name, tool):
     assert sorted(zip(found["file"], found["label"], found["patient"])) == [
         (f"images/{a}", b, str(c)) for a, b, c in ROWS[1:]
     ]
+
+
+@pytest.mark.parametrize("label", ["弊开板渴弊开板渴", "Fosi 👩\u200d🔬 ✅", "Пневмония"])
+def test_utf8_is_never_taken_for_another_encoding(label):
+    assert read_table("t.csv", f"file,label\nx.png,{label}\n".encode(), {}).rows[0]["label"] == label
 
 
 def test_table_faults_are_named_and_options_apply(tool):

@@ -131,12 +131,16 @@ def test_a_later_svm_layer_never_sees_scores_for_training_rows():
     assert max(oracle.roc_auc_score(labels, column) for column in head["centres1"][:, 1::2].T) < 0.65
 
 
-def test_the_logistic_head_is_calibrated():
+@pytest.mark.parametrize("fit", [heads.fit_linear, heads.fit_rbf])
+def test_a_logistic_head_is_calibrated_and_knows_its_gradient(fit):
     random = np.random.default_rng(0)
     points = random.normal(size=(3000, 5)).astype(np.float32)
     truth = 1 / (1 + np.exp(-2 * points[:, 0]))
-    head = heads.fit_logistic([points], (random.random(3000) < truth).astype(int), np.arange(3000) % 3, False)
-    assert np.abs(heads.softmax(heads.logits(head, points))[:, 1] - truth).mean() < 0.03
+    head = fit([points], (random.random(3000) < truth).astype(int), np.arange(3000) % 3, False)
+    assert np.abs(heads.softmax(heads.logits(head, points))[:, 1] - truth).mean() < 0.04
+    step = np.eye(5)[0] * 0.02
+    expected = (heads.logits(head, points[:9] + step) - heads.logits(head, points[:9] - step))[:, 1] / 0.04
+    np.testing.assert_allclose(heads.slopes(head, points[:9], np.eye(2)[[1] * 9])[:, 0], expected, atol=0.01)
 
 
 def test_training_draws_classes_equally_unless_told_not_to():

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cxrtool.errors import UnreadableImage
-from cxrtool.imaging import levels
+from cxrtool.imaging import grey_png, levels
 from cxrtool.imaging.limits import MAX_PIXELS, check_pixels
 
 _TIFF_BITS, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
@@ -25,6 +25,8 @@ def decode(data: bytes, kind: str) -> np.ndarray:
         image = Image.open(io.BytesIO(data), formats=[kind])
         check_pixels(*image.size)
         _check_single(image)
+        if kind == "PNG" and (plain := grey_png.decode(data, *image.size)) is not None:
+            return plain
         bits = data[_PNG_BITS_OFFSET] if kind == "PNG" else int(np.max(_tiff_tag(image, _TIFF_BITS, 8)))
         if bits == 16 and image.mode in ("RGB", "RGBA", "LA"):
             return _deep_colour(data)

@@ -112,7 +112,9 @@ def choose(
 
     files: dict[str, Path] = {}
     backbones = tuple(_backbones(settings, size, files)) if listed.pretrained else ()
-    if listed.pretrained and not settings["finetune"]:
+    if listed.pretrained and settings["finetune"]:
+        del settings["head"]
+    elif listed.pretrained:
         unused = {*schedule.DEFAULTS, "dropout"}
         if ignored := sorted(unused & set(given)):
             note(f"{model} is frozen, so it has no use for {listing(ignored)}. To train it, --set finetune=true.")
@@ -145,6 +147,8 @@ def _check_network(listed: Listed, settings: Settings, size: int) -> None:
         elif key == "variant":
             settings[key] = value.upper()
             require(settings[key] in tuple("ABCD"), key, value, "A, B, C or D")
+        elif key == "head":
+            require(value in ("linear", "rbf"), key, value, "linear or rbf")
         elif key not in ("backbone", "weights") and not isinstance(value, bool):
             require(np.size(value) > 0 and np.min(value) > 0, key, value, "above 0")
     if "widths" in settings:

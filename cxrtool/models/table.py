@@ -49,8 +49,8 @@ _ADAM = {"optimizer": "adam", "learning_rate": 1e-3, "batch_size": 64}
 _HASAN = {"finetune": True, "optimizer": "rmsprop", "learning_rate": 1e-5, "schedule": "restarts", "epochs": 22}
 
 
-def _pretrained(input: str, backbones: list[str], paper: Settings) -> Listed:
-    network = {"backbone": backbones, "weights": [""], "grid": 2, "finetune": False, "dropout": 0.3}
+def _pretrained(input: str, backbones: list[str], paper: Settings, head: str = "linear") -> Listed:
+    network = {"backbone": backbones, "weights": [""], "grid": 2, "head": head, "finetune": False, "dropout": 0.3}
     tuning = {"epochs": 5, "batch_size": 16, "learning_rate": 1e-4}
     return Listed(1, "pretrained", input, 224, network, tuning, paper, smallest=32)
 
@@ -94,6 +94,6 @@ MODELS = {
     "vgg16": _pretrained("emd", ["vgg16"], _HASAN),
     "vgg19": _pretrained("emd", ["vgg19"], _HASAN),
     "transfer": _pretrained("raw", ["densenet121"], {}),
-    "fusion": _pretrained("raw", ["dinov2_small", "efficientnet_b0"], {}),
+    "fusion": _pretrained("raw", ["dinov2_small", "densenet121", "efficientnet_b0"], {}, "rbf"),
 }
 OWN = Listed(0, "", "raw", 64, smallest=8)

@@ -17,7 +17,7 @@ _LEFT_OUT = {
     "no row": "without a table row",
     "no file": "table rows without a file",
     "no class": "outside the class folders",
-    "duplicate": "exact duplicates",
+    "duplicate": "identical to another",
     "mask": "masks",
 }
 
@@ -115,7 +115,7 @@ def _model(result: Result) -> str:
     source, settings = recipe["input"], recipe["settings"]
     parameters = ", ".join(f"{key}={show(value)}" for key, value in source["parameters"].items())
     text = (
-        f"{result.run['name']} was {recipe['model']} on "
+        f"The run {result.run['name']} used {recipe['model']} on "
         f"{source['method']}{f' ({parameters})' if parameters else ''} at {source['size']} pixels"
     )
     if settings.get("search"):
@@ -127,7 +127,8 @@ def _model(result: Result) -> str:
         text += f", modes {show(source['modes'])}"
     weights = listing(f"{each['name']} ({each['weights'][:48]})" for each in recipe["backbones"])
     if "epochs" not in settings:
-        text += f": logistic regression on frozen {weights}, with its penalty and temperature chosen on inner folds"
+        text += f": {'RBF-kernel ' if settings['head'] == 'rbf' else ''}logistic regression on frozen {weights}"
+        text += ", with its penalty and temperature chosen on inner folds"
     else:
         changes = [
             f"{key} {show(settings[key])}" for key in ("shift", "zoom", "rotate", "contrast", "flip") if settings[key]

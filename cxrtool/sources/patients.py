@@ -1,6 +1,7 @@
 """Patient ids from file names."""
 
 import re
+import unicodedata
 
 from cxrtool.errors import UsageError
 
@@ -36,5 +37,5 @@ def pattern_id(pattern: re.Pattern[str], path: str) -> str:
 
 def comparable(patient: str) -> str:
     """Spreadsheets change case, spacing and leading zeros; none of them makes another person."""
-    text = " ".join(patient.casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", patient).casefold().split())
     return (text.lstrip("0") or "0") if text.isdigit() else text

@@ -29,6 +29,7 @@ _USUAL_NAMES = {
 }
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "?", "–", "—"}
 _COVIDX_COLUMNS = ["patient", "file", "label", "source"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MOST_TITLE_ROWS = 30
 
 
@@ -65,7 +66,7 @@ def read_table(name: str, data: bytes, chosen: Mapping[str, str]) -> Table:
         widest: list[str] = max(first_rows, key=len, default=[])
         columns = listing(filter(None, widest), 40)
         if not columns:
-            raise NoFileColumn(f"{name} is empty.")
+            raise NoFileColumn(f"{name} is empty, or not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
         wanted = f"no column {chosen['file']!r}" if "file" in chosen else "no column of file names"
         raise NoFileColumn(f"{name} has {wanted}. Its first row is: {columns}. Name the column with --file-column.")
     grid, top = max(headed, key=lambda found: _roles_in(found[0][found[1]], chosen))
@@ -103,7 +104,8 @@ def _readings(name: str, data: bytes) -> Iterator[list[list[str]]]:
 
     import charset_normalizer
 
-    text = str(charset_normalizer.from_bytes(data).best() or "")
+    # Left to choose among all encodings, or to judge how odd the text looks, it misreads valid UTF-8.
+    text = str(charset_normalizer.from_bytes(data, threshold=9, cp_isolation=_ENCODINGS).best() or "")
     for delimiter in ",;\t|":
         if delimiter == "," or delimiter in text[:10_000]:
             try:
@@ -131,7 +133,7 @@ def _cell(value: object) -> str:
     text = str(value)
     if not text.isascii():
         text = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", text)).replace("\xa0", " ")
-    text = text.strip()
+    text = text.replace("\0", "").strip()
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 

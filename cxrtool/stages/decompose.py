@@ -22,10 +22,10 @@ class Cache:
     method: Method
     size: int
 
-    def entries(self) -> list[Entry]:
+    def entries(self, shards: slice = slice(None)) -> list[Entry]:
         kind = f"components-{'own' if self.method.plugin else self.method.name}-{self.size}"
-        record = self.method.record()
-        return [self.dataset.workspace.entry(kind, key_of(shard["pixels"], record)) for shard in self.dataset.shards]
+        record, workspace = self.method.record(), self.dataset.workspace
+        return [workspace.entry(kind, key_of(shard["pixels"], record)) for shard in self.dataset.shards[shards]]
 
     def build(self) -> int:
         """Make the shards that are missing, and return how many images this call decomposed."""
@@ -42,7 +42,5 @@ class Cache:
             built = build_all({entry: partial(write, shard) for entry, shard in missing.items()})
         return sum(missing[entry]["count"] for entry in built)
 
-    def rows(self, modes: Sequence[int], shard: int | None = None) -> Rows:
-        """The given modes of every sample, or of one shard's."""
-        entries = self.entries() if shard is None else [self.entries()[shard]]
-        return Rows([entry.file(SHARD_FILE) for entry in entries], [f"mode{mode}" for mode in modes])
+    def rows(self, modes: Sequence[int], shards: slice = slice(None)) -> Rows:
+        return Rows([entry.file(SHARD_FILE) for entry in self.entries(shards)], [f"mode{mode}" for mode in modes])

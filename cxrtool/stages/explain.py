@@ -12,10 +12,10 @@ from cxrtool.report.pictures import overlay
 from cxrtool.report.text import to_csv
 from cxrtool.stages.model import Model
 from cxrtool.store.disk import replacing
+from cxrtool.training import heads
 from cxrtool.training.gradcam import GradCam
 
 _SIDE = 64
-_STEP = 1e-3
 
 
 class Explainer:
@@ -85,13 +85,4 @@ class Explainer:
         """How a class's lead over the others changes with each output."""
         lead = np.eye(len(self.model.classes))[classes] - 1 / len(self.model.classes)
         head = self.model.head(fold)
-        if head is None:
-            return lead
-        if "weights" in head:
-            return lead @ head["weights"].T / head["scale"]
-        steps = _STEP * head["scale"]
-        nudged = (
-            self.model.logits(row + np.vstack([0 * steps, np.diag(steps)]), fold) @ own
-            for row, own in zip(outputs, lead)
-        )
-        return np.array([(scores[1:] - scores[0]) / steps for scores in nudged])
+        return heads.slopes(head, outputs, lead) if head else lead

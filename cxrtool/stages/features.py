@@ -50,7 +50,7 @@ class Features:
         def write(shard: int, folder: Path) -> None:
             path = weights.entry(self.dataset.workspace, self.backbone).file(weights.FILE)
             network = extractor(self.backbone["name"], path, self.input.size, self.grid)
-            components = cache.rows(self.input.modes, shard)
+            components = cache.rows(self.input.modes, slice(shard, shard + 1))
             np.save(folder / "features.npy", network(prepare(components[np.arange(len(components))], None)))
 
         build_all({entry: partial(write, shard) for shard, entry in enumerate(entries)})

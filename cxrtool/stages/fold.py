@@ -83,7 +83,8 @@ def _inner_folds(job: Job, training: np.ndarray) -> np.ndarray:
 def _on_frozen_features(job: Job, training: np.ndarray, test: np.ndarray) -> Fitted:
     blocks = [features.load() for features in job.features]
     labels, balance = job.split.labels[training], job.recipe.settings["balance"]
-    head = heads.fit_logistic([block[training] for block in blocks], labels, _inner_folds(job, training), balance)
+    fit = heads.fit_rbf if job.recipe.settings["head"] == "rbf" else heads.fit_linear
+    head = fit([block[training] for block in blocks], labels, _inner_folds(job, training), balance)
     logits = heads.logits(head, np.hstack([block[test] for block in blocks]))
     return Fitted(logits, {"parameters": head["weights"].size + head["bias"].size}, head)
 

@@ -29,6 +29,7 @@ def predict(
     model: Model, paths: Sequence[Path], fold: int | None = None, explain: Path | None = None
 ) -> dict[str, Any]:
     folds, method = model.folds(fold), model.input.method
+    method.components(model.input.size)  # Its imports, before Keras starts its own on another thread.
     result: dict[str, Any] = {"classes": model.classes, "predictions": [], "rejected": []}
     with ExitStack() as stack:
         files = _files(paths, stack)

@@ -2,6 +2,7 @@
 
 import itertools
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,12 +56,10 @@ class Study:
 
 
 def read(path: Path) -> Study:
-    import charset_normalizer
-
     try:
-        document = tomllib.loads(str(charset_normalizer.from_bytes(path.read_bytes()).best() or ""))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+        document = tomllib.loads(unicodedata.normalize("NFC", path.read_text("utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     with located(str(path)):
         _check(document, {"datasets": dict, "defaults": dict, "runs": list})
         if not document.get("runs"):
@@ -151,7 +150,7 @@ def _grid(defaults: dict[str, Any], given: dict[str, Any]) -> Iterator[dict[str,
             raise UsageError(f"The grid is over the limit of {_MOST_RUNS:,} runs.")
         chosen = dict(zip(axes, values))
         choice = {key: value for (group, key), value in chosen.items() if not group}
-        if "name" in choice:
+        if choice.get("name"):
             varied = [show(value) for axis, value in chosen.items() if len(axes[axis]) > 1 and axis[1] != "name"]
             choice["name"] = "-".join([str(choice["name"]), *varied]).replace(",", "-")
         yield {**choice, "set": {key: value for (group, key), value in chosen.items() if group}}

@@ -119,7 +119,7 @@ def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
 
 def _name(plan: Plan, record: dict[str, Any], known: dict[str, dict[str, Any]], insist: bool) -> str:
     same = [name for name, other in known.items() if other["folds"] == record["folds"]]
-    wanted = plan.request.name
+    wanted = plan.request.name or None
     if wanted is None and same:
         return same[0]
     base = wanted or plan.default_name

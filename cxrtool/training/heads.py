@@ -9,6 +9,9 @@ import numpy as np
 Head = dict[str, np.ndarray]
 
 _STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_LENGTH = 10  # Rows about this long suit the solver's tolerance.
+_GAMMA = 0.4
+_MOST_CENTRES = 2048
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -28,11 +31,27 @@ def sharpness(logits: np.ndarray, labels: np.ndarray, balance: bool) -> float:
 
 def logits(head: Mapping[str, np.ndarray], features: np.ndarray) -> np.ndarray:
     standard = (features.astype(float) - head["mean"]) / head["scale"]
+    if "centres" in head:
+        standard = _similarities(standard.astype(np.float32), head["centres"])
     if "weights" in head:
         return standard @ head["weights"] + head["bias"]
     from cxrtool.training import deep_svm
 
     return deep_svm.logits(head, standard)
+
+
+def slopes(head: Mapping[str, np.ndarray], features: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    """For each row, the gradient by its features of its logits weighted by `mix`."""
+    if "weights" not in head:
+        steps = 1e-3 * head["scale"]
+        nudged = (logits(head, row + np.vstack([0 * steps, np.diag(steps)])) @ own for row, own in zip(features, mix))
+        return np.array([(scores[1:] - scores[0]) / steps for scores in nudged])
+    gradient = mix @ head["weights"].T
+    if "centres" in head:
+        standard = (features - head["mean"]) / head["scale"]
+        pulls = 2 * _GAMMA * gradient * _similarities(standard, head["centres"])
+        gradient = pulls @ head["centres"] - pulls.sum(1, keepdims=True) * standard
+    return gradient / head["scale"]
 
 
 def standardiser(blocks: Sequence[np.ndarray]) -> Head:
@@ -47,14 +66,41 @@ def standardiser(blocks: Sequence[np.ndarray]) -> Head:
     }
 
 
-def fit_logistic(blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.ndarray, balance: bool) -> Head:
+def fit_linear(blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.ndarray, balance: bool) -> Head:
+    head, features = _standardised(blocks)
+    return {**head, **_logistic(features, labels, folds, balance)}
+
+
+def fit_rbf(blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.ndarray, balance: bool) -> Head:
+    """Kernel logistic regression. A large set is represented by an even sample of its rows (Nystrom's method)."""
+    from scipy.linalg import cholesky, solve_triangular
+
+    head, features = _standardised(blocks)
+    centres = features[np.linspace(0, len(features) - 1, min(len(features), _MOST_CENTRES)).astype(int)]
+    root = cholesky(_similarities(centres, centres) + 1e-3 * np.eye(len(centres)))
+    embedded = solve_triangular(root, _similarities(features, centres).T, trans="T").T
+    mean = embedded.mean(0)
+    fitted = _logistic(embedded - mean, labels, folds, balance)
+    weights, bias = solve_triangular(root, fitted["weights"]), fitted["bias"] - mean @ fitted["weights"]
+    return {**head, **fitted, "centres": centres, "weights": weights, "bias": bias}
+
+
+def _standardised(blocks: Sequence[np.ndarray]) -> tuple[Head, np.ndarray]:
+    head = standardiser(blocks)
+    return head, (np.hstack(blocks) - head["mean"].astype(np.float32)) / head["scale"].astype(np.float32)
+
+
+def _similarities(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    lengths = [np.einsum("nf,nf->n", each, each, dtype=float) for each in (rows, centres)]
+    return np.exp(-_GAMMA * (lengths[0][:, None] + lengths[1] - 2 * (rows @ centres.T)))
+
+
+def _logistic(features: np.ndarray, labels: np.ndarray, folds: np.ndarray, balance: bool) -> Head:
     """Logistic regression, with its penalty and its temperature chosen on the inner `folds`."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    head = standardiser(blocks)
-    head["scale"] /= 10  # Lengths near 10 suit the solver's tolerance.
-    features = (np.hstack(blocks) - head["mean"].astype(np.float32)) / head["scale"].astype(np.float32)
+    features = _LENGTH * features.astype(np.float32)
 
     def regression() -> Any:
         return LogisticRegression(class_weight="balanced" if balance else None, warm_start=True, max_iter=200)
@@ -79,4 +125,4 @@ def fit_logistic(blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.nda
             break
     _, strength, factor = min(trials)
     weights, bias = solve(models[0], strength, slice(None))
-    return {**head, "weights": factor * weights, "bias": factor * bias, "C": np.array(strength)}
+    return {"weights": _LENGTH * factor * weights, "bias": factor * bias, "C": np.array(strength)}

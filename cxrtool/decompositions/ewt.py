@@ -61,9 +61,9 @@ def pseudo_polar_spectrum(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     The pseudo-polar grid has, at radius r, the points (r, s r) and (s r, r) for slopes s evenly spaced in -1..1.
     """
     size = images.shape[1]
-    radii, slopes, pixels = np.linspace(0, np.pi, size + 1), np.linspace(-1, 1, size, endpoint=False), np.arange(size)
+    radii, slopes, pixels = 2 * np.pi * fft.rfftfreq(size), np.linspace(-1, 1, size, endpoint=False), np.arange(size)
     both = np.concatenate([images, np.rot90(images, axes=(1, 2))])
-    along = fft.rfft(both, 2 * size, axis=2)
+    along = fft.rfft(both, axis=2)
     means = [
         np.abs(along[:, :, at] @ np.exp(-1j * radius * np.outer(pixels, slopes))).mean()
         for at, radius in enumerate(radii)

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyewt
 from scipy.interpolate import RBFInterpolator
 from threadpoolctl import threadpool_limits
 
@@ -115,10 +116,19 @@ class Bench:
 
     def ewt(self):
         images, bank = to_squares(self.dataset.images(), 64), ewt.filter_bank(64, 64, ewt.BOUNDARIES)
-        peer, expected = timing.call(lambda: scripts.ewt_loop(images, bank), 5)
         with timing.one_core():
             ours, found = timing.call(lambda: cxrtool.decompose(images, "ewt"), 5)
-        row(f"EWT of {len(images):,} images at 64 px, one core", peer, ours, agree(found, expected, 1e-5))
+            full = np.real(pyewt.ewt2d_lp_filterbank(np.array(ewt.BOUNDARIES), 64, 64))
+            peers = {
+                "`fft2` with pyewt's filters": lambda: np.stack(
+                    [np.fft.ifft2(np.fft.fft2(each) * full).real for each in images]
+                ),
+                "a tuned float32 `rfft2` loop": lambda: np.moveaxis(scripts.ewt_loop(images, bank), -1, 1),
+            }
+            for name, function in peers.items():
+                peer, expected = timing.call(function, 5)
+                check = agree(np.moveaxis(found, -1, 1), expected, 1e-5)
+                row(f"EWT of {len(images):,} images, one core, against {name}", peer, ours, check)
 
     def emd(self):
         def with_scipy(shape, points, heights):

@@ -90,6 +90,12 @@ def test_the_quick_png_route_equals_opencvs_decoder(seed):
         decode(data[:70] + bytes([data[70] ^ 16]) + data[71:])
 
 
+def test_a_large_jpeg_decoded_small_gives_the_same_square_and_its_true_shape():
+    full, small = decode(SAME["exif"]), decode(SAME["exif"], enough=32)
+    assert (small.pixels.shape, small.shape, full.shape) == ((64, 48), CHEST.shape, CHEST.shape)
+    assert np.abs(to_square(to_float(small.pixels), 16) - to_square(to_float(full.pixels), 16)).max() < 0.005
+
+
 def test_a_huge_header_is_refused_before_decoding():
     header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + SAME["PNG"][24:29]
     with pytest.raises(UnreadableImage, match="100 megapixels"):

@@ -14,11 +14,12 @@ from cxrtool.imaging.limits import check_bytes
 @dataclass(frozen=True)
 class Picture:
     pixels: np.ndarray
+    shape: tuple[int, ...]  # The file's own, which `pixels` may be a reduction of.
     format: str
     patient: str = ""
 
 
-def decode(data: bytes, ct_window: Window = LUNG_WINDOW) -> Picture:
+def decode(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = None) -> Picture:
     kind = identify(data)
     if kind is None:
         raise UnreadableImage(_what_it_is(data))
@@ -26,11 +27,12 @@ def decode(data: bytes, ct_window: Window = LUNG_WINDOW) -> Picture:
         from cxrtool.imaging import dicom
 
         pixels, patient = dicom.decode(data, ct_window)
+        shape = pixels.shape
     else:
-        pixels, patient = raster.decode(data, kind), ""
+        (pixels, shape), patient = raster.decode(data, kind, enough), ""
     if pixels.min() == pixels.max():
         raise UnreadableImage("the image is blank: every pixel has the same value")
-    return Picture(pixels, kind, patient)
+    return Picture(pixels, shape, kind, patient)
 
 
 def read_image(path: str | Path, ct_window: Window = LUNG_WINDOW) -> np.ndarray:

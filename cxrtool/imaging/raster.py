@@ -19,33 +19,44 @@ _PNG_BITS_OFFSET = 24
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def decode(data: bytes, kind: str) -> np.ndarray:
-    """Upright grayscale pixels, uint8 or uint16."""
+def decode(data: bytes, kind: str, enough: int | None = None) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Upright grayscale pixels, uint8 or uint16, and their full shape.
+
+    A JPEG decodes faster at a half, a quarter or an eighth of its size, and does where that leaves `enough` a side.
+    """
     try:
         image = Image.open(io.BytesIO(data), formats=[kind])
         check_pixels(*image.size)
         _check_single(image)
-        if kind == "PNG" and (plain := grey_png.decode(data, *image.size)) is not None:
-            return plain
-        bits = data[_PNG_BITS_OFFSET] if kind == "PNG" else int(np.max(_tiff_tag(image, _TIFF_BITS, 8)))
-        if bits == 16 and image.mode in ("RGB", "RGBA", "LA"):
-            return _deep_colour(data)
-        inverted = _tiff_tag(image, _TIFF_PHOTOMETRIC, None) == _WHITE_IS_ZERO
-        image.draft("L", None)  # A JPEG stores brightness apart, so its colour need not be decoded.
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            pixels = _fill_range(np.asarray(image))
-            return ~pixels if inverted else pixels  # Pillow inverts only up to 8 bits.
-        if image.has_transparency_data:
-            grey_alpha = np.asarray(image.convert("RGBA").convert("LA"))
-            return _over_black(grey_alpha[..., 0], grey_alpha[..., 1])
-        return np.asarray(image if image.mode == "L" else image.convert("L"))
+        full = image.size
+        image.draft("L", (enough, enough) if enough else None)  # A JPEG's colour need not be decoded either.
+        drafted = image.size
+        pixels = _pixels(image, data, kind)
+        turned = pixels.shape != drafted[::-1]
+        return pixels, full if turned else full[::-1]
     except Image.DecompressionBombError:
         raise UnreadableImage(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except Image.UnidentifiedImageError:
         raise UnreadableImage(f"the {kind} header is damaged or of an unsupported kind") from None
     except (OSError, SyntaxError, ValueError, EOFError, TypeError, cv2.error) as error:
         raise UnreadableImage(f"the {kind} data is truncated or damaged ({error})") from None
+
+
+def _pixels(image: Image.Image, data: bytes, kind: str) -> np.ndarray:
+    if kind == "PNG" and (plain := grey_png.decode(data, *image.size)) is not None:
+        return plain
+    bits = data[_PNG_BITS_OFFSET] if kind == "PNG" else int(np.max(_tiff_tag(image, _TIFF_BITS, 8)))
+    if bits == 16 and image.mode in ("RGB", "RGBA", "LA"):
+        return _deep_colour(data)
+    inverted = _tiff_tag(image, _TIFF_PHOTOMETRIC, None) == _WHITE_IS_ZERO
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        pixels = _fill_range(np.asarray(image))
+        return ~pixels if inverted else pixels  # Pillow inverts only up to 8 bits.
+    if image.has_transparency_data:
+        grey_alpha = np.asarray(image.convert("RGBA").convert("LA"))
+        return _over_black(grey_alpha[..., 0], grey_alpha[..., 1])
+    return np.asarray(image if image.mode == "L" else image.convert("L"))
 
 
 def _tiff_tag(image: Image.Image, tag: int, default: int | None) -> Any:

@@ -30,8 +30,10 @@ def build(
             name = f"branch{branch + 1}_block{block + 1}"
             x = layers.Conv2D(width, 3, padding="same", activation="relu", name=f"{name}_conv")(x)
             x = batch_norm(f"{name}_norm")(x)
-            x = layers.Dropout(dropout, (None, 1, 1, width) if drop_channels else None, name=f"{name}_dropout")(x)
-            x = layers.MaxPooling2D(name=f"{name}_pool")(x)
+            drop = layers.Dropout(dropout, (None, 1, 1, width) if drop_channels else None, name=f"{name}_dropout")
+            pool = layers.MaxPooling2D(name=f"{name}_pool")
+            # Dropping a whole map gives the same result after pooling, for a quarter of the work.
+            x = drop(pool(x)) if drop_channels else pool(drop(x))
         branches.append(layers.Flatten(name=f"branch{branch + 1}")(x))
     x = layers.Concatenate(name="branches")(branches)
     for index, width in enumerate(dense):

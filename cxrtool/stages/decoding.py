@@ -28,13 +28,13 @@ Decoded = tuple[np.ndarray, dict[str, Any]]
 def decode_square(file: File, size: int, window: Window) -> Decoded:
     """The pixels as a dataset stores them, and facts about the file. An unreadable one has only an `error`."""
     try:
-        picture = decode(file.read(), window)
+        picture = decode(file.read(), window, enough=2 * size)
     except UnreadableImage as reason:
         return np.zeros((size, size), np.uint8), {"error": str(reason)}
     pixels = to_square(picture.pixels, size)
-    height, width = picture.pixels.shape
+    height, width = picture.shape
     return pixels, {
-        "digest": hashlib.sha256(to_16_bits(pixels).data).hexdigest()[:32],
+        "digest": _digest(pixels),
         "deep": pixels.dtype == np.uint16,
         "width": width,
         "height": height,
@@ -42,6 +42,13 @@ def decode_square(file: File, size: int, window: Window) -> Decoded:
         "bytes": file.size,
         "header_patient": picture.patient,
     }
+
+
+def _digest(pixels: np.ndarray) -> str:
+    """The same for a picture saved in 8 bits and in 16."""
+    if pixels.dtype == np.uint16 and not (pixels % 257).any():
+        pixels = pixels.astype(np.uint8)
+    return hashlib.sha256(pixels.data).hexdigest()[:32]
 
 
 def batches(workspace: Workspace, request: str, files: int) -> list[Entry]:

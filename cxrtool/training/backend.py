@@ -22,16 +22,11 @@ def load() -> Any:
     if (name := name or "tensorflow") not in ("tensorflow", "jax"):
         raise CxrError(f"KERAS_BACKEND={name}: cxrtool runs on tensorflow or jax.")
     os.environ["KERAS_BACKEND"] = name
-    with _muted(), _without_extras(name):
-        collecting = gc.isenabled()
-        gc.disable()  # The import makes a million objects that all stay.
+    with _muted(), _quick_import(name):
         try:
             module = import_module(f"cxrtool.training.{name}_backend")
         except ImportError as error:
             raise CxrError(f'Keras cannot start on {name}: {error}. For JAX, run: pip install ".[jax]"') from None
-        finally:
-            if collecting:
-                gc.enable()
         module.set_up()
     return module
 
@@ -56,17 +51,23 @@ def memory_guard(batch_size: int) -> Iterator[None]:
 
 
 @contextmanager
-def _without_extras(backend: str) -> Iterator[None]:
-    """Keras and TensorFlow import these if they can, for features of no use here, which takes a third of their start.
+def _quick_import(backend: str) -> Iterator[None]:
+    """Hides what Keras imports only if it can, and spares the collector a million objects that all stay.
 
-    A program that uses cxrtool as a library may want those features, so only the command line does without.
+    That changes the whole process, so a program that uses cxrtool as a library is left alone.
     """
+    if "CXRTOOL_COMMAND_LINE" not in os.environ:
+        yield
+        return
     extras = {"matplotlib", "pandas", "sklearn", "jax" if backend == "tensorflow" else "tensorflow"}
-    hidden = [name for name in extras if name not in sys.modules and "CXRTOOL_COMMAND_LINE" in os.environ]
+    hidden = extras - set(sys.modules)
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    gc.disable()
     try:
         yield
     finally:
+        gc.freeze()
+        gc.enable()
         for name in hidden:
             del sys.modules[name]
 

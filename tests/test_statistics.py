@@ -143,6 +143,16 @@ def test_a_logistic_head_is_calibrated_and_knows_its_gradient(fit):
     np.testing.assert_allclose(heads.slopes(head, points[:9], np.eye(2)[[1] * 9])[:, 0], expected, atol=0.01)
 
 
+@pytest.mark.parametrize("classes", [2, 12])
+def test_every_head_takes_two_to_twelve_classes(classes):
+    random, labels = np.random.default_rng(0), np.arange(144) % classes
+    known, unknown = (np.eye(12)[labels] + random.normal(0, 0.1, (2, 144, 12))).astype(np.float32)
+    folds = np.arange(144) // 48
+    fitted = [fit([known], labels, folds, True) for fit in (heads.fit_linear, heads.fit_rbf)]
+    for head in [*fitted, deep_svm.fit(known, labels, folds, True, random, 1, 9)]:
+        assert (heads.logits(head, unknown).argmax(1) == labels).mean() > 0.85
+
+
 def test_training_draws_classes_equally_unless_told_not_to():
     labels, random = np.repeat([0, 1, 2], [10, 90, 540]), np.random.default_rng(0)
     drawn = schedule.draw_batches(labels, {"batch_size": 32, "balance": True}, random)

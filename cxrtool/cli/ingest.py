@@ -11,16 +11,6 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 20
 _HARMLESS = ("mask", "duplicate")
-_LEFT_OUT = {
-    "unreadable": "unreadable",
-    "conflicting labels": "with conflicting labels",
-    "blank label": "with a blank label",
-    "no row": "without a row in the table",
-    "no file": "of the table's rows, without a file",
-    "no class": "outside the class folders",
-    "duplicate": "identical to another image",
-    "mask": "as masks",
-}
 
 
 @common.command
@@ -101,6 +91,7 @@ def show(dataset: "Dataset") -> None:
 
 def _name_left_out(left_out: list[dict[str, str]]) -> None:
     from cxrtool.messages import note
+    from cxrtool.sources.survey import LEFT_OUT
 
     by_kind = defaultdict(list)
     for each in left_out:
@@ -109,6 +100,5 @@ def _name_left_out(left_out: list[dict[str, str]]) -> None:
         most = 3 if kind in _HARMLESS else _MOST_NAMED
         rest = f"\n  and {len(lines) - most:,} more; --json lists them" if len(lines) > most else ""
         note(
-            f"Left out {len(lines):,} {_LEFT_OUT[kind]}"
-            + ("." if kind == "mask" else f":{''.join(lines[:most])}{rest}")
+            f"Left out {len(lines):,} {LEFT_OUT[kind]}" + ("." if kind == "mask" else f":{''.join(lines[:most])}{rest}")
         )

@@ -9,13 +9,14 @@ from cxrtool.cli import common
 
 @common.command
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.option("--dataset", metavar="NAME", help="Only the runs that were trained on this one.")
 @click.option("--out", type=Path, metavar="DIR", help="[default: report in the workspace]")
 @click.option("--positive", metavar="CLASS", help="The class whose sensitivity and specificity head the report.")
-def report(runs: tuple[str, ...], out: Path | None, positive: str | None) -> None:
+def report(runs: tuple[str, ...], dataset: str | None, out: Path | None, positive: str | None) -> None:
     """Compare runs; all of them by default."""
     from cxrtool.stages import report as stage
 
-    result = stage.report(common.workspace(), runs, out, positive)
+    result = stage.report(common.workspace(), runs, out, positive, dataset)
     common.emit(result, *lines(result))
 
 

@@ -9,17 +9,7 @@ from cxrtool.evaluation.intervals import REPLICATES, Estimate
 from cxrtool.messages import count, listing
 from cxrtool.report.result import Result, Samples
 from cxrtool.settings import show
-
-_LEFT_OUT = {
-    "unreadable": "unreadable",
-    "conflicting labels": "with conflicting labels",
-    "blank label": "with a blank label",
-    "no row": "without a table row",
-    "no file": "table rows without a file",
-    "no class": "outside the class folders",
-    "duplicate": "identical to another",
-    "mask": "masks",
-}
+from cxrtool.sources.survey import LEFT_OUT
 
 
 def percent(value: float) -> str:
@@ -96,7 +86,7 @@ def _data(samples: Samples) -> str:
     counts = Counter(samples.labels[samples.labels >= 0].tolist())
     patients = {patient for patient, label in zip(dataset.samples["patient"], samples.labels) if patient and label >= 0}
     classes = ", ".join(f"{counts[at]:,} {name}" for at, name in enumerate(samples.classes))
-    kinds = Counter(_LEFT_OUT[each["kind"]] for each in record["left_out"])
+    kinds = Counter(LEFT_OUT[each["kind"]] for each in record["left_out"])
     kinds.update(
         {"table rows filtered out": record["filtered_rows"], "beyond the limit per class": record["beyond_per_class"]}
     )

@@ -15,6 +15,18 @@ from cxrtool.sources.table import NoFileColumn, Table, read_table
 
 Row = tuple[Table, dict[str, str]]
 
+# Each kind of exclusion, as it reads after "left out 3".
+LEFT_OUT = {
+    "unreadable": "as unreadable",
+    "conflicting labels": "with conflicting labels",
+    "blank label": "with a blank label",
+    "no row": "without a row in the table",
+    "no file": "of the table's rows without a file",
+    "no class": "outside the class folders",
+    "duplicate": "identical to another image",
+    "mask": "as masks",
+}
+
 
 @dataclass(frozen=True)
 class Choices:

@@ -34,7 +34,7 @@ def decode_square(file: File, size: int, window: Window) -> Decoded:
     pixels = to_square(picture.pixels, size)
     height, width = picture.shape
     return pixels, {
-        "digest": _digest(pixels),
+        "digest": hashlib.sha256(to_16_bits(pixels).data).hexdigest()[:32],
         "deep": pixels.dtype == np.uint16,
         "width": width,
         "height": height,
@@ -42,13 +42,6 @@ def decode_square(file: File, size: int, window: Window) -> Decoded:
         "bytes": file.size,
         "header_patient": picture.patient,
     }
-
-
-def _digest(pixels: np.ndarray) -> str:
-    """The same for a picture saved in 8 bits and in 16."""
-    if pixels.dtype == np.uint16 and not (pixels % 257).any():
-        pixels = pixels.astype(np.uint8)
-    return hashlib.sha256(pixels.data).hexdigest()[:32]
 
 
 def batches(workspace: Workspace, request: str, files: int) -> list[Entry]:

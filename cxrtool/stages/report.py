@@ -20,9 +20,15 @@ if TYPE_CHECKING:
 
 
 def report(
-    workspace: Workspace, names: Sequence[str], out: Path | None = None, positive: str | None = None
+    workspace: Workspace,
+    names: Sequence[str],
+    out: Path | None = None,
+    positive: str | None = None,
+    dataset: str | None = None,
 ) -> dict[str, Any]:
-    runs = _chosen(workspace, names)
+    runs = [run for run in _chosen(workspace, names) if dataset in (None, run.dataset.name)]
+    if not runs:
+        raise UsageError(f"--dataset {dataset}: none of these runs was trained on it. See cxrtool status.")
     evaluations = [each for each in Evaluation.all(workspace) if each.run.name in {run.name for run in runs}]
     if positive:
         found = find_classes([positive], sorted({name for run in runs for name in run.split.classes}), "--positive")

@@ -102,12 +102,13 @@ class ByteDropout(keras.layers.Dropout):
 
     def call(self, inputs: Any, training: bool = False) -> Any:
         dropped = min(round(256 * self.rate), 255)
-        if not training or not dropped or self.noise_shape is not None:
+        if not training or not dropped:
             return super().call(inputs, training)
-        values = math.prod(inputs.shape)
+        shape = [own or full for own, full in zip(self.noise_shape or inputs.shape, inputs.shape)]
+        values = math.prod(shape)
         seed = tf.cast(self.seed_generator.next(), tf.int64)
         words = tf.random.stateless_uniform([-(-values // 4)], seed, None, None, tf.int32)
-        draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:values], inputs.shape)
+        draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:values], shape)
         return inputs * (tf.cast(draws >= dropped, inputs.dtype) * (256 / (256 - dropped)))
 
 

@@ -83,3 +83,5 @@ def test_a_fast_step_equals_keras_own():
     reference.fit(images, labels, epochs=3, verbose=0)
     for ours, theirs in zip(trainer.twin.get_weights(), reference.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-4)
+    trainer.publish()
+    np.testing.assert_allclose(trainer.network(images), reference.predict(images, verbose=0), atol=1e-3)

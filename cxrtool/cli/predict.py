@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -23,6 +24,7 @@ def predict(
     from cxrtool.stages.model import load_run
     from cxrtool.store.disk import replacing
 
+    sys.setswitchinterval(2e-4)  # Or the threads that decode would wait on the one that imports Keras.
     result = stage.predict(load_run(run, common.workspace_path(), trust), paths, fold, explain)
     for each in result["rejected"]:
         warn(f"{each['file']} was not scored: {each['reason']}.")

@@ -39,7 +39,8 @@ class Model:
     record: dict[str, Any]
     files: Mapping[str, Callable[[], Path]]
     trust: Sequence[str | Path] = ()
-    _networks: dict[Any, Any] = field(default_factory=dict, repr=False)
+    _networks: dict[int, Any] = field(default_factory=dict, repr=False)
+    _weights: dict[int, list[np.ndarray]] = field(default_factory=dict, repr=False)
     _heads: dict[int, heads.Head | None] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -99,13 +100,18 @@ class Model:
     def input(self) -> Input:
         return Input.from_record(self.record["recipe"]["input"], self.trust)
 
+    @property
+    def batch_size(self) -> int:
+        """Images to take through every fold at a time."""
+        return max(16, min(2**21 // self.input.size**2, 2**25 // self.record["size"] ** 2))
+
     def predict(self, images: Iterable[Any], fold: int | None = None) -> np.ndarray:
         """Probabilities `(N, classes)` for paths, or for `(H, W)` arrays in 0..1: the mean of the folds, or one's."""
         self.folds(fold)
         items = [images] if isinstance(images, str | Path) else images
         squares = parallel.thread_map(self._square, items)
         with decomposer(self.input.method) as apply:
-            batches = iter(lambda: list(islice(squares, 256)), [])
+            batches = iter(lambda: list(islice(squares, self.batch_size)), [])
             parts = [self.probabilities(apply(to_squares(np.stack(batch), self.input.size)), fold) for batch in batches]
         return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
 
@@ -133,19 +139,30 @@ class Model:
         return prepare(components[..., np.array(own["modes"]) - 1], own["normalisation"])
 
     def networks(self, fold: int) -> list[Any]:
-        """Those whose outputs, side by side, `logits` takes."""
+        """Those whose outputs, side by side, `logits` takes. They hold this fold's weights until the next call."""
+        if self.frozen:
+            return self._extractors
+        # Building and compiling cost more than predicting, so folds of one shape share a network.
+        shape, locate = len(self.record["folds"][fold - 1]["modes"]), self.files[f"fold{fold}/network.keras"]
+        if shape not in self._networks:
+            self._networks[shape] = self._load(locate())
+            self._weights[fold] = self._networks[shape].model.get_weights()
+        network = self._networks[shape]
+        if fold not in self._weights:
+            network.model.load_weights(locate())
+            self._weights[fold] = network.model.get_weights()
+        network.model.set_weights(self._weights[fold])
+        return [network.trunk if self.head(fold) else network]
+
+    @cached_property
+    def _extractors(self) -> list[Any]:
         recipe = self.record["recipe"]
-        key = 0 if self.frozen else fold
-        if key not in self._networks and self.frozen:
-            paths = [self.files[f"backbone{at}.safetensors"]() for at in range(len(recipe["backbones"]))]
-            names = [each["name"] for each in recipe["backbones"]]
-            self._networks[key] = [
-                features.extractor(*each, self.input.size, recipe["settings"]["grid"]) for each in zip(names, paths)
-            ]
-        elif key not in self._networks:
-            network = self._load(self.files[f"fold{fold}/network.keras"]())
-            self._networks[key] = [network.trunk if self.head(fold) else network]
-        return list(self._networks[key])
+        return [
+            features.extractor(
+                each["name"], self.files[f"backbone{at}.safetensors"](), self.input.size, recipe["settings"]["grid"]
+            )
+            for at, each in enumerate(recipe["backbones"])
+        ]
 
     def logits(self, outputs: np.ndarray, fold: int) -> np.ndarray:
         head = self.head(fold)

@@ -21,7 +21,6 @@ from cxrtool.sources.files import File, archive_stem, list_files
 from cxrtool.stages.decoding import decode_square
 from cxrtool.stages.model import Model
 
-_BATCH = 128
 _BYTES_AHEAD = 128 * 2**20
 
 
@@ -40,7 +39,7 @@ def predict(
         decoded = zip(files, parallel.thread_map(partial(decode_square, **model.reading), files.values(), ahead))
         explainer = None
         with progress("Predicting", len(files)) as bar:
-            for batch in iter(lambda: list(islice(decoded, _BATCH)), []):
+            for batch in iter(lambda: list(islice(decoded, model.batch_size)), []):
                 result["rejected"] += [
                     {"file": name, "reason": facts["error"]} for name, (_, facts) in batch if "error" in facts
                 ]

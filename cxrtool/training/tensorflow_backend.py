@@ -63,7 +63,24 @@ def compile_epoch(model: Any, optimizer: Any, loss: Callable[..., Any]) -> Calla
 
 def compile_forward(model: Any) -> Callable[[np.ndarray], Any]:
     signature = [tf.TensorSpec((None, *model.input_shape[1:]))]
-    return tf.function(lambda images: model(images, training=False), input_signature=signature, autograph=False)
+    fused = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=_infer)
+    return tf.function(lambda images: fused(images, training=False), input_signature=signature, autograph=False)
+
+
+def _infer(layer: Any, *inputs: Any, **options: Any) -> Any:
+    """Calls a layer, or for batch norm one kernel on the layer's own variables."""
+    if type(layer) is not keras.layers.BatchNormalization or not _is_fusable(layer, inputs[0]):
+        return layer(*inputs, **options)
+
+    def normalise(maps: Any) -> Any:
+        weights = [weight.value for weight in layer.weights]
+        return tf.compat.v1.nn.fused_batch_norm(maps, *weights, epsilon=layer.epsilon, is_training=False)[0]
+
+    return keras.layers.Lambda(normalise, output_shape=lambda shape: shape)(inputs[0])
+
+
+def _is_fusable(layer: Any, inputs: Any) -> bool:
+    return len(inputs.shape) == 4 and layer.axis in (-1, 3) and layer.scale and layer.center and len(layer.weights) == 4
 
 
 def compile_gradients(model: Any) -> Callable[[list[Any], np.ndarray], list[Any]]:
@@ -83,10 +100,7 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
     """The same mathematics in one kernel."""
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        plain = (
-            self.axis in (-1, 3) and self.scale and self.center and mask is None and not self.get_config().get("renorm")
-        )
-        if not (training and self.trainable and inputs.shape.rank == 4 and plain):
+        if not (training and self.trainable and mask is None and _is_fusable(self, inputs)):
             return super().call(inputs, training, mask)
         outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             inputs, self.gamma.value, self.beta.value, epsilon=self.epsilon

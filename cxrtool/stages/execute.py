@@ -1,7 +1,5 @@
 """Running the missing folds of any number of runs, here or on a cluster."""
 
-import errno
-import shutil
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -53,22 +51,15 @@ def execute(runs: Sequence[Started], hardware: Hardware) -> dict[str, BaseExcept
     except CxrError:
         _forget_empty(runs)
         raise
-    _forget_empty(
-        [started for started in runs if started.run.name in failures and not _disk_full(failures[started.run.name])]
-    )
+    _forget_empty([started for started in runs if isinstance(failures.get(started.run.name), CxrError)])
     return failures
 
 
-def _disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
 def _forget_empty(runs: Sequence[Started]) -> None:
+    """A run that was refused before it trained anything leaves no name behind."""
     for started in runs:
         if not any(job.entry.path.exists() or any(job.scratch.glob("*.npz")) for job in started.jobs):
             started.run.workspace.names("runs").remove(started.run.name)
-            for job in started.jobs:
-                shutil.rmtree(job.scratch, ignore_errors=True)
 
 
 def _here(jobs: list[Job], hardware: Hardware) -> Outcomes:

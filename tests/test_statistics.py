@@ -7,6 +7,7 @@ from benchmarks.copies import CHANGES, altered
 from benchmarks.verdicts import false_winners
 from cxrtool.evaluation import duplicates, intervals, metrics, significance, splits
 from cxrtool.evaluation.confounds import confounds
+from cxrtool.evaluation.neighbours import nearest
 from cxrtool.sources import phantoms
 from cxrtool.training import deep_svm, heads, schedule, search
 
@@ -97,6 +98,15 @@ def test_copies_are_found_and_strangers_are_not():
     found = {pair[:2] for pair in duplicates.within(thumbnails)}
     assert found <= {(at, 100 + at) for at in range(40)} and len(found) >= 38
     assert {(i, 100 + j) for i, j, _ in duplicates.between(thumbnails[:100], thumbnails[100:])} == found
+
+
+def test_the_clustered_search_finds_what_an_exhaustive_one_does():
+    random = np.random.default_rng(0)
+    targets = random.normal(size=(6000, 32))
+    queries = targets[:500, None] + random.normal(0, 0.4, (500, 2, 32))
+    targets, queries = (each / np.linalg.norm(each, axis=-1, keepdims=True) for each in (targets, queries))
+    assert (nearest(queries, targets, 3)[:, 0] == (queries @ targets.T).max(1).argmax(1)).mean() > 0.99
+    assert nearest(queries[:1], targets[:1], 3).tolist() == [[0, -1, -1]]
 
 
 def test_confounds_name_only_what_differs():

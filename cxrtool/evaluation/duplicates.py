@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from cxrtool import parallel
+from cxrtool.evaluation.neighbours import nearest
 from cxrtool.imaging.resize import to_square
 
 VERSION = 1
@@ -62,22 +63,20 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, advance: Callable[[int], An
     from threadpoolctl import threadpool_limits
 
     uncropped = [(0.0, 0.0)]
-    targets = np.concatenate(
-        [_describe(parts[at : at + _BLOCK], uncropped, uncropped)[:, 0] for at in range(0, len(parts), _BLOCK)]
-    )
+
+    def described(images: np.ndarray, crops: list[tuple[float, float]]) -> np.ndarray:
+        return np.concatenate(
+            [_describe(images[at : at + _BLOCK], crops, crops) for at in range(0, len(images), _BLOCK)]
+        )
 
     def search(start: int) -> Pairs:
         block = wholes[start : start + _BLOCK]
-        queries = _describe(block, _SEARCH_CROPS, _SEARCH_CROPS)
-        scores = np.concatenate([_closeness(queries, targets[at : at + 512]) for at in range(0, len(targets), 512)], 1)
-        if wholes is parts:
-            scores[np.arange(len(block)), start + np.arange(len(block))] = -1
-        most = min(_NEIGHBOURS, len(parts))
-        neighbours = np.argpartition(scores, -most, axis=1)[:, -most:]
-        fits = targets[neighbours] @ _describe(block, _FINE_CROPS, _FINE_CROPS).swapaxes(1, 2)
         found = []
-        for row, (others, fit) in enumerate(zip(neighbours, fits)):
-            closeness = np.where(scores[row, others] > -1, fit.max(1), -1)
+        for row, crops in enumerate(_describe(block, _FINE_CROPS, _FINE_CROPS)):
+            others = np.unique(neighbours[start + row])
+            others = others[(others >= 0) & ((others != start + row) | (wholes is not parts))]
+            fit = targets[others] @ crops.T
+            closeness = fit.max(1)
             for rank, at in enumerate(np.argsort(-closeness)):
                 if closeness[at] < _COARSE_MATCH:
                     break
@@ -91,15 +90,10 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, advance: Callable[[int], An
         return found
 
     with threadpool_limits(1):
+        targets = described(parts, uncropped)[:, 0]
+        neighbours = nearest(described(wholes, _SEARCH_CROPS), targets, _NEIGHBOURS + (wholes is parts))
         for found in parallel.thread_map(search, range(0, len(wholes), _BLOCK)):
             yield from found
-
-
-def _closeness(queries: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    best = queries[:, 0] @ targets.T
-    for crop in range(1, queries.shape[1]):
-        np.maximum(best, queries[:, crop] @ targets.T, out=best)
-    return best
 
 
 @cache

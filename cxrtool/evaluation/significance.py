@@ -47,7 +47,7 @@ def compare(pairs: Sequence[tuple[Contender, Contender]], test_to_train: float) 
     differences = [first.balanced_accuracy - second.balanced_accuracy for first, second in pairs]
     by_fold = [first.fold_scores - second.fold_scores for first, second in pairs]
     raw = [
-        corrected_t_test(folds, test_to_train) if len(folds) > 1 else bootstrap_p(pooled)
+        corrected_t_test(folds, test_to_train) if len(folds) > 1 else bootstrap_p(pooled, test_to_train)
         for folds, pooled in zip(by_fold, differences)
     ]
     return [
@@ -75,10 +75,13 @@ def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
     return float(2 * special.stdtr(len(differences) - 1, -abs(differences.mean()) / np.sqrt(variance)))
 
 
-def bootstrap_p(difference: Estimate) -> float:
-    """From the bootstrap's standard error, as counting replicates cannot reach the small values that Holm needs."""
+def bootstrap_p(difference: Estimate, test_to_train: float) -> float:
+    """From the bootstrap's standard error, as counting replicates cannot reach the small values that Holm needs.
+
+    It sees no variation from training, so it gets Nadeau and Bengio's correction too.
+    """
     defined = difference.replicates[np.isfinite(difference.replicates)]
-    error = defined.std() if len(defined) > 1 else 0
+    error = defined.std() * np.sqrt(1 + test_to_train) if len(defined) > 1 else 0
     return float(2 * special.ndtr(-abs(difference.value) / error)) if error > 1e-10 else 1.0
 
 

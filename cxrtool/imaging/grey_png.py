@@ -5,7 +5,6 @@ import zlib
 
 import numpy as np
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 from PIL import Image
 
 _PLAIN_GREY = bytes([8, 0, 0, 0, 0])  # Depth, colour type, compression, filter and interlace.
@@ -26,7 +25,7 @@ def decode(data: bytes, width: int, height: int) -> np.ndarray | None:
         position += length + 12
     try:
         rows = isal_zlib.decompressobj().decompress(b"".join(parts), height * (width + 1) + 1)
-    except IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise ValueError(error) from None
     if len(rows) < height * (width + 1):
         raise ValueError("its last rows are missing")

@@ -1,4 +1,4 @@
-"""Baselines that see no disease. What they score, a model can score without seeing it either."""
+"""Baselines that see no detail of the lungs. What they score, a model can score without it too."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -104,7 +104,7 @@ class Section:
         best = self.best_shortcut
         score = percent(best.estimates["balanced_accuracy"].value)
         opening = (
-            f"The strongest shortcut, {shortcuts.DESCRIPTIONS[best.name]}, scores {score} without seeing any disease."
+            f"The strongest shortcut, {shortcuts.DESCRIPTIONS[best.name]}, scores {score} with no detail of the lungs."
         )
         behind = [name for name, pair in self.against_shortcut.items() if not pair.first_wins]
         if not behind:

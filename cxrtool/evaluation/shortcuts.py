@@ -34,7 +34,7 @@ def features(small: np.ndarray, samples: Mapping[str, Sequence[Any]]) -> dict[st
 
 def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
     """Class probabilities for `test`, with the classes weighted equally."""
-    from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
 
     classes = labels.max() + 1
@@ -50,8 +50,17 @@ def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: n
         mean, spread = training.mean(0), training.std(0) + 1e-6
         training, test = (training - mean) / spread, (test - mean) / spread
         model = LogisticRegression(C=0.1, class_weight="balanced", solver="newton-cholesky")
-    else:
-        # Random cuts suit hundreds of pixels, exact ones a few properties. Leaves stay mixed, so weights count.
-        forest, trees = (ExtraTreesClassifier, 60) if name == "border" else (RandomForestClassifier, 30)
-        model = forest(trees, min_samples_leaf=3, class_weight="balanced", random_state=0)
+    elif name == "border":
+        # Boosting is the stronger on pixels, and a weak shortcut would flatter the models.
+        model = HistGradientBoostingClassifier(
+            learning_rate=0.2,
+            max_iter=50,
+            max_bins=32,
+            min_samples_leaf=int(np.clip(len(labels) // 30, 2, 20)),
+            early_stopping=False,
+            class_weight="balanced",
+            random_state=0,
+        )
+    else:  # Leaves stay mixed, so that the weights count.
+        model = RandomForestClassifier(30, min_samples_leaf=3, class_weight="balanced", random_state=0)
     return model.fit(training, labels).predict_proba(test)

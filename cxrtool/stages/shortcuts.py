@@ -32,6 +32,7 @@ def external(trained_on: Dataset, split: Split, samples: Samples) -> list[Result
 
 def _results(trained_on: Dataset, split: Split, samples: Samples, trials: Sequence[Trial], tested: str) -> list[Result]:
     def write(folder: Path) -> None:
+        import sklearn.ensemble  # noqa: F401 (A library must be loaded before its threads are limited.)
         from threadpoolctl import threadpool_limits
 
         known = _features(trained_on)
@@ -40,7 +41,10 @@ def _results(trained_on: Dataset, split: Split, samples: Samples, trials: Sequen
 
         def score(task: tuple[str, int]) -> np.ndarray:
             name, (_, training, test) = task[0], trials[task[1]]
-            return shortcuts.fit_and_predict(name, known[name][training], split.labels[training], unknown[name][test])
+            with threadpool_limits(1, "openmp"):  # OpenMP's limit holds for one thread alone.
+                return shortcuts.fit_and_predict(
+                    name, known[name][training], split.labels[training], unknown[name][test]
+                )
 
         with threadpool_limits(1), progress("Fitting shortcuts", len(tasks), "fit") as bar:
             for (name, at), probabilities in zip(tasks, parallel.thread_map(score, tasks)):

@@ -6,7 +6,7 @@ each neighbour; then a fine alignment, after which a true copy agrees in detail 
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import cv2
@@ -65,9 +65,8 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, advance: Callable[[int], An
     uncropped = [(0.0, 0.0)]
 
     def described(images: np.ndarray, crops: list[tuple[float, float]]) -> np.ndarray:
-        return np.concatenate(
-            [_describe(images[at : at + _BLOCK], crops, crops) for at in range(0, len(images), _BLOCK)]
-        )
+        blocks = (_describe(images[at : at + _BLOCK], crops, crops) for at in range(0, len(images), _BLOCK))
+        return np.fromiter(chain.from_iterable(blocks), (np.float32, (len(crops) ** 2, _FREQUENCIES**2)), len(images))
 
     def search(start: int) -> Pairs:
         block = wholes[start : start + _BLOCK]

@@ -17,8 +17,8 @@ def nearest(queries: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
     views = queries.reshape(-1, queries.shape[-1])
     centres = _centres(targets)
     listed = np.argsort(-(targets @ centres.T), axis=1)[:, :_CELLS_A_TARGET]
-    homes = (views @ centres.T).argmax(1)
-    found, scores = np.full((len(views), count), -1), np.full((len(views), count), -np.inf, np.float32)
+    homes = np.concatenate([(views[at : at + 4096] @ centres.T).argmax(1) for at in range(0, len(views), 4096)])
+    found, scores = np.full((len(views), count), -1, np.int32), np.full((len(views), count), -np.inf, np.float32)
     for cell in range(len(centres)):
         members, asking = np.flatnonzero((listed == cell).any(1)), np.flatnonzero(homes == cell)
         among, most = np.ascontiguousarray(targets[members].T), min(count, len(members))

@@ -93,8 +93,7 @@ def _map_classes(run: Run, dataset: Dataset, renames: Mapping[str, str], only: S
 def _overlap(run: Run, dataset: Dataset, patients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The dataset's near-duplicates of training images; and those with all images of their or training patients."""
     trained = np.zeros(len(run.dataset), bool)
-    for place in run.split.folds:
-        trained[run.split.rows(*place)[0]] = True
+    trained[run.split.training_rows] = True
     pairs = [pair[:2] for pair in duplicates.between(dataset, run.dataset)]
     # A copy of any image of a training patient shows that patient, even if its own class was not trained on.
     of_patient = np.isin(run.split.patients, run.split.patients[trained])

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class Job:
     fold: int
     threads: int  # Sums round differently on more threads, so a cluster must use as many as a local run would.
 
-    @property
+    @cached_property
     def entry(self) -> Entry:
         key = key_of(self.split.record["id"], self.recipe.record(), self.seed, self.repeat, self.fold)
         return self.dataset.workspace.entry("folds", key)

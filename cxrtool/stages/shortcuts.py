@@ -25,9 +25,8 @@ def on_folds(samples: Samples, split: Split) -> list[Result]:
 
 def external(trained_on: Dataset, split: Split, samples: Samples) -> list[Result]:
     """Fitted on the images that the run could train on, and tested where it was."""
-    training = np.unique(np.concatenate([split.rows(*place)[0] for place in split.folds]))
     test = np.flatnonzero(samples.labels >= 0)
-    return _results(trained_on, split, samples, [((1, 1), training, test)], key_of(test.tolist()))
+    return _results(trained_on, split, samples, [((1, 1), split.training_rows, test)], key_of(test.tolist()))
 
 
 def _results(trained_on: Dataset, split: Split, samples: Samples, trials: Sequence[Trial], tested: str) -> list[Result]:

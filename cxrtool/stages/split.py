@@ -94,6 +94,11 @@ class Split:
         """The training rows and the test rows."""
         return _rows(self._arrays["assignments"][repeat - 1], self.groups, fold - 1)
 
+    @property
+    def training_rows(self) -> np.ndarray:
+        """The rows that any fold trains on."""
+        return np.unique(np.concatenate([self.rows(*place)[0] for place in self.folds]))
+
 
 def check(dataset: Dataset, design: Design) -> list[str]:
     """The classes of a design, once the faults that show without any search are ruled out."""

@@ -95,8 +95,9 @@ class Dataset:
     def map_images(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A small array for every image, made on every core."""
         parts = parallel.thread_map(lambda shard: list(map(function, self.shard_images(shard))), self.shards, ahead=1)
-        first = function(self.shard_images(self.shards[0])[0])
-        return np.fromiter(chain.from_iterable(parts), (first.dtype, first.shape), len(self))
+        results = chain.from_iterable(parts)
+        first = next(results)
+        return np.fromiter(chain([first], results), (first.dtype, first.shape), len(self))
 
     def entries(self) -> Iterator[Entry]:
         """All that it is stored in, its record first."""

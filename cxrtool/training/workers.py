@@ -27,7 +27,6 @@ def check_device(device: str) -> None:
 
 def choose_gpus(device: str) -> dict[str, str]:
     """The GPUs to use, from CUDA's id to the name. None means the CPU."""
-    check_device(device)
     if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
         return {}
     with parallel.process_pool(1) as pool:  # Asked elsewhere, so that this process holds no GPU memory.

@@ -28,6 +28,7 @@ QUICK = [*TINY, "--modes", "1", "--holdout", "0.3"]
         (["--positive", "covid"], 2, "clear, diffuse, focal"),
         (["--folds", "13"], 1, "has 12 patients, too few"),
         (["--split", "source"], 2, "two or more"),
+        (["--model", "fusion", "--set", "copies=-1"], 2, "from 0 to 3"),
         (["--model", "vgg19", "--set", "weights=absent.safetensors"], 2, "no such file"),
     ],
 )

@@ -17,6 +17,7 @@ from cxrtool.store.keys import file_digest
 from cxrtool.training import schedule
 
 PROTOCOLS = ("grouped", "paper")
+_MOST_COPIES = 3  # The kernel head's memory grows with their square.
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def choose(
     files: dict[str, Path] = {}
     backbones = tuple(_backbones(settings, size, files)) if listed.pretrained else ()
     if listed.pretrained and settings["finetune"]:
-        del settings["head"]
+        settings = {key: value for key, value in settings.items() if key not in ("head", "copies")}
     elif listed.pretrained:
         unused = {*schedule.DEFAULTS, "dropout"}
         if ignored := sorted(unused & set(given)):
@@ -147,6 +148,8 @@ def _check_network(listed: Listed, settings: Settings, size: int) -> None:
         elif key == "variant":
             settings[key] = value.upper()
             require(settings[key] in tuple("ABCD"), key, value, "A, B, C or D")
+        elif key == "copies":
+            require(0 <= value <= _MOST_COPIES, key, value, f"from 0 to {_MOST_COPIES}")
         elif key == "head":
             require(value in ("linear", "rbf"), key, value, "linear or rbf")
         elif key not in ("backbone", "weights") and not isinstance(value, bool):

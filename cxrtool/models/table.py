@@ -4,7 +4,8 @@
 dataset A alone, and `paper` the published recipe.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cxrtool.settings import Settings
 
@@ -44,15 +45,20 @@ BACKBONES = {
     "dinov2_small": Backbone("dinov2", "timm/vit_small_patch14_dinov2.lvd142m", {"width": 384}, patch=14),
     "dinov2_base": Backbone("dinov2", "timm/vit_base_patch14_dinov2.lvd142m", {"width": 768}, patch=14),
 }
+# Cut where the features are still textures and shapes, not ImageNet's objects. They suit X-rays better, and cost less.
+BACKBONES |= {
+    f"{name}_mid": replace(BACKBONES[name], arguments={**BACKBONES[name].arguments, "middle": True})
+    for name in ("densenet121", "efficientnet_b0", "dinov2_small", "dinov2_base")
+}
 
 _ADAM = {"optimizer": "adam", "learning_rate": 1e-3, "batch_size": 64}
 _HASAN = {"finetune": True, "optimizer": "rmsprop", "learning_rate": 1e-5, "schedule": "restarts", "epochs": 22}
 
 
-def _pretrained(input: str, backbones: list[str], paper: Settings, head: str = "linear") -> Listed:
-    network = {"backbone": backbones, "weights": [""], "grid": 2, "head": head, "finetune": False, "dropout": 0.3}
+def _pretrained(input: str, backbones: list[str], paper: Settings, version: int = 1, **own: Any) -> Listed:
+    network = {"backbone": backbones, "weights": [""], "grid": 2, "head": "linear", "finetune": False, "dropout": 0.3}
     tuning = {"epochs": 5, "batch_size": 16, "learning_rate": 1e-4}
-    return Listed(1, "pretrained", input, 224, network, tuning, paper, smallest=32)
+    return Listed(version, "pretrained", input, 224, network | own, tuning, paper, smallest=32)
 
 
 MODELS = {
@@ -94,6 +100,8 @@ MODELS = {
     "vgg16": _pretrained("emd", ["vgg16"], _HASAN),
     "vgg19": _pretrained("emd", ["vgg19"], _HASAN),
     "transfer": _pretrained("raw", ["densenet121"], {}),
-    "fusion": _pretrained("raw", ["dinov2_small", "densenet121", "efficientnet_b0"], {}, "rbf"),
+    "fusion": _pretrained(
+        "raw", ["dinov2_small_mid", "densenet121_mid", "efficientnet_b0_mid"], {}, version=2, head="rbf", copies=1
+    ),
 }
 OWN = Listed(0, "", "raw", 64, smallest=8)

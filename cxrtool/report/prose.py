@@ -118,6 +118,10 @@ def _model(result: Result) -> str:
     weights = listing(f"{each['name']} ({each['weights'][:48]})" for each in recipe["backbones"])
     if "epochs" not in settings:
         text += f": {'RBF-kernel ' if settings['head'] == 'rbf' else ''}logistic regression on frozen {weights}"
+        if copies := settings.get("copies"):
+            text += (
+                f", fitted to each training image and {copies} randomly altered {'copies' if copies > 1 else 'copy'}"
+            )
         text += ", with its penalty and temperature chosen on inner folds"
     else:
         changes = [

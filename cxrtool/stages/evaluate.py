@@ -12,6 +12,7 @@ from cxrtool.evaluation import duplicates as near
 from cxrtool.messages import listing, progress
 from cxrtool.sources import selection
 from cxrtool.stages import duplicates
+from cxrtool.stages.features import Features
 from cxrtool.stages.model import Model
 from cxrtool.stages.runs import Evaluation, Run
 from cxrtool.stages.samples import PUBLIC
@@ -46,12 +47,7 @@ def evaluate(
             raise CxrError(
                 f"Nothing is left to score: every image of {dataset.name} is a training image or of a training patient."
             )
-        with progress("Scoring", len(rows)) as bar:
-            parts = []
-            for batch in in_batches(rows, 512):
-                parts.append(model.predict(dataset.images(batch)))
-                bar.update(len(batch))
-        np.savez(folder / "scores.npz", labels=labels, patients=patients, probabilities=np.concatenate(parts))
+        np.savez(folder / "scores.npz", labels=labels, patients=patients, probabilities=_score(model, dataset, rows))
         summary |= {"images": len(rows), "samples": key_of(dataset.record["content"], labels.tolist()), "map": mapping}
         (folder / "value.json").write_text(json.dumps(summary))
 
@@ -67,6 +63,25 @@ def evaluate(
         workspace.entry("scores", key).build(write)
         workspace.names("evaluations").put(record)
     return Evaluation(workspace, record)
+
+
+def _score(model: Model, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    cached = _cached_features(model, dataset)
+    parts = []
+    with progress("Scoring", len(rows)) as bar:
+        for batch in in_batches(rows, 512):
+            parts.append(model.predict(dataset.images(batch)) if cached is None else model.from_outputs(cached[batch]))
+            bar.update(len(batch))
+    return np.concatenate(parts)
+
+
+def _cached_features(model: Model, dataset: Dataset) -> np.ndarray | None:
+    """Those that a run on this dataset left, if they are what the model would compute."""
+    if not model.frozen or dataset.size != model.record["size"]:
+        return None
+    recipe = model.record["recipe"]
+    each = [Features(dataset, model.input, backbone, recipe["settings"]["grid"]) for backbone in recipe["backbones"]]
+    return np.hstack([features.load() for features in each]) if all(features.cached for features in each) else None
 
 
 def _map_classes(run: Run, dataset: Dataset, renames: Mapping[str, str], only: Sequence[str]) -> dict[str, str]:

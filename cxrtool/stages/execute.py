@@ -95,7 +95,7 @@ def _same_run(first: Job, second: Job) -> bool:
 
 def _decompose_for(job: Job) -> None:
     """Here, where it has every core and a bar, and not in the first worker that needs it."""
-    if not job.recipe.frozen or not all(entry.exists() for each in job.features for entry in each.entries()):
+    if not job.recipe.frozen or not all(features.cached for features in job.features):
         Cache(job.dataset, job.recipe.input.method, job.recipe.input.size).build()
 
 

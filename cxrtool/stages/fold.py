@@ -4,6 +4,7 @@ import json
 import platform
 import shutil
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -81,11 +82,22 @@ def _inner_folds(job: Job, training: np.ndarray) -> np.ndarray:
 
 
 def _on_frozen_features(job: Job, training: np.ndarray, test: np.ndarray) -> Fitted:
-    blocks = [features.load() for features in job.features]
-    labels, balance = job.split.labels[training], job.recipe.settings["balance"]
-    fit = heads.fit_rbf if job.recipe.settings["head"] == "rbf" else heads.fit_linear
-    head = fit([block[training] for block in blocks], labels, _inner_folds(job, training), balance)
-    logits = heads.logits(head, np.hstack([block[test] for block in blocks]))
+    known, unknown = defaultdict(list), []
+    for features in job.features:
+        block = features.load()
+        known[features.copy].append(block[training])
+        if not features.copy:
+            unknown.append(block[test])
+    versions, balance = len(known), job.recipe.settings["balance"]
+    blocks = [np.vstack(own) for own in zip(*known.values())]
+    known.clear()
+    # A copy stays in its image's inner fold, or the penalty would be chosen on images already seen.
+    labels, folds = (np.tile(each, versions) for each in (job.split.labels[training], _inner_folds(job, training)))
+    if job.recipe.settings["head"] == "rbf":
+        head = heads.fit_rbf(blocks, labels, folds, balance, versions * heads.CENTRES)
+    else:
+        head = heads.fit_linear(blocks, labels, folds, balance)
+    logits = heads.logits(head, np.hstack(unknown))
     return Fitted(logits, {"parameters": head["weights"].size + head["bias"].size}, head)
 
 

@@ -36,8 +36,13 @@ class Job:
 
     @property
     def features(self) -> list[Features]:
+        """Each backbone's of the images, then of each altered copy."""
         recipe = self.recipe
-        return [Features(self.dataset, recipe.input, each, recipe.settings["grid"]) for each in recipe.backbones]
+        return [
+            Features(self.dataset, recipe.input, backbone, recipe.settings["grid"], copy)
+            for copy in range(1 + recipe.settings.get("copies", 0))
+            for backbone in recipe.backbones
+        ]
 
     def report_progress(self, share: float) -> None:
         (self.scratch / "progress").write_text(str(share))

@@ -122,13 +122,16 @@ class Model:
         return every if fold is None else [fold]
 
     def probabilities(self, components: np.ndarray, fold: int | None = None) -> np.ndarray:
-        each, outputs = [], None
-        for number in self.folds(fold):
-            if outputs is None or not self.frozen:  # Frozen backbones give every fold the same features.
-                prepared = self.prepared(components, number)
-                outputs = np.hstack([network(prepared) for network in self.networks(number)])
-            each.append(heads.softmax(self.logits(outputs, number)))
-        return np.mean(each, 0)
+        if self.frozen:  # Frozen backbones give every fold the same features.
+            return self.from_outputs(self._outputs(components, 1), fold)
+        return np.mean([self.from_outputs(self._outputs(components, each), each) for each in self.folds(fold)], 0)
+
+    def from_outputs(self, outputs: np.ndarray, fold: int | None = None) -> np.ndarray:
+        return np.mean([heads.softmax(self.logits(outputs, each)) for each in self.folds(fold)], 0)
+
+    def _outputs(self, components: np.ndarray, fold: int) -> np.ndarray:
+        prepared = self.prepared(components, fold)
+        return np.hstack([network(prepared) for network in self.networks(fold)])
 
     @property
     def frozen(self) -> bool:

@@ -8,10 +8,10 @@ import numpy as np
 
 Head = dict[str, np.ndarray]
 
+CENTRES = 2048
 _STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _LENGTH = 10  # Rows about this long suit the solver's tolerance.
 _GAMMA = 0.4
-_MOST_CENTRES = 2048
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -71,12 +71,14 @@ def fit_linear(blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.ndarr
     return {**head, **_logistic(features, labels, folds, balance)}
 
 
-def fit_rbf(blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.ndarray, balance: bool) -> Head:
+def fit_rbf(
+    blocks: Sequence[np.ndarray], labels: np.ndarray, folds: np.ndarray, balance: bool, most_centres: int = CENTRES
+) -> Head:
     """Kernel logistic regression. A large set is represented by an even sample of its rows (Nystrom's method)."""
     from scipy.linalg import cholesky, solve_triangular
 
     head, features = _standardised(blocks)
-    centres = features[np.linspace(0, len(features) - 1, min(len(features), _MOST_CENTRES)).astype(int)]
+    centres = features[np.linspace(0, len(features) - 1, min(len(features), most_centres)).astype(int)]
     root = cholesky(_similarities(centres, centres) + 1e-3 * np.eye(len(centres)))
     embedded = solve_triangular(root, _similarities(features, centres).T, trans="T").T
     mean = embedded.mean(0)

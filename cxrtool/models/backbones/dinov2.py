@@ -11,19 +11,20 @@ from cxrtool.models.backbones.parts import Parts, loaded
 from cxrtool.models.layers import Attention, LearnedTokens
 
 
-def maps(x: Any, parts: Parts, width: int) -> Any:
+def maps(x: Any, parts: Parts, width: int, middle: bool = False) -> Any:
     side = x.shape[1] // 14
     x = layers.Reshape((side * side, width))(parts.conv(x, "patch_embed.proj", width, 14, 14, bias=True))
     positions = parts.tensor("pos_embed", 1, -1, width)
     token = parts.tensor("cls_token", 1, 1, width) + positions[:, :1]
     x = loaded(LearnedTokens(name="tokens"), x, [token, _resized(positions[0, 1:], side)])
-    for block in range(12):
+    for block in range(7 if middle else 12):
         name = f"blocks.{block}"
         y = Attention()(parts.dense(parts.layer_norm(x, f"{name}.norm1"), f"{name}.attn.qkv", 3 * width))
         x = layers.Add()([x, parts.dense(y, f"{name}.attn.proj", width, gain=f"{name}.ls1.gamma")])
         y = parts.dense(parts.layer_norm(x, f"{name}.norm2"), f"{name}.mlp.fc1", 4 * width, "gelu")
         x = layers.Add()([x, parts.dense(y, f"{name}.mlp.fc2", width, gain=f"{name}.ls2.gamma")])
-    return layers.Reshape((side, side, width))(layers.Cropping1D((1, 0))(parts.layer_norm(x, "norm")))
+    x = x if middle else parts.layer_norm(x, "norm")
+    return layers.Reshape((side, side, width))(layers.Cropping1D((1, 0))(x))
 
 
 def _resized(positions: np.ndarray, side: int) -> np.ndarray:

@@ -72,6 +72,20 @@ def test_the_bootstrap_draws_patients():
     assert high - low == pytest.approx(2 * 1.96 * right.std() / 10, rel=0.12)
 
 
+def test_a_perfect_score_keeps_the_doubt_of_its_patients():
+    labels, patients = np.repeat([0, 1], [60, 15]), np.arange(75) // 3
+    found = intervals.estimate([intervals.Fold(1, 1, np.arange(75), np.eye(2)[labels])], labels, patients, ["a", "b"])
+    for metric, right, of in [
+        ("accuracy", 25, 25),
+        ("sensitivity[b]", 5, 5),
+        ("specificity[b]", 20, 20),
+        ("miss_rate[a]", 0, 20),
+        ("balanced_accuracy", 5, 5),
+    ]:
+        assert found[metric].interval == pytest.approx(tuple(stats.binomtest(right, of).proportion_ci()))
+    assert (found["accuracy"] - found["accuracy"]).interval == (0, 0)
+
+
 def test_equal_models_seldom_have_a_winner_and_a_better_one_does():
     assert false_winners(runs=2, folds=5, trials=60) <= 0.08
     assert false_winners(runs=2, folds=5, trials=10, advantage=2.0) >= 0.7

@@ -18,7 +18,7 @@ def predict(
     run: str, paths: tuple[Path, ...], out: Path | None, fold: int | None, explain: Path | None, trust: tuple[Path, ...]
 ) -> None:
     """Score new images, with a run or an exported model."""
-    from cxrtool.messages import count, warn
+    from cxrtool.messages import count, note, warn
     from cxrtool.report.text import to_csv
     from cxrtool.stages import predict as stage
     from cxrtool.stages.model import load_run
@@ -34,4 +34,6 @@ def predict(
     if out:
         with replacing(out) as handle:
             handle.write(text.encode())
+    if explain:
+        note(f"The overlays are in {explain}.")
     common.emit(result, f"Scored {count(len(rows), 'image')}: {out}" if out else text.removesuffix("\n"))

@@ -24,12 +24,17 @@ class Fold:
 class Estimate:
     value: float
     replicates: np.ndarray
+    patients: int = 0  # How many a score rests on; none for a difference.
 
     @property
     def interval(self) -> tuple[float, float]:
         """The central 95% of the replicates in which the metric is defined."""
         defined = self.replicates[np.isfinite(self.replicates)]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
+        if self.patients and low == high and low in (0, 1):
+            # Without a mistake to draw, the bootstrap sees no doubt. This is Clopper and Pearson's exact bound.
+            doubt = 1 - 0.025 ** (1 / self.patients)
+            low, high = (1 - doubt, 1) if low else (0, doubt)
         return float(low), float(high)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -58,7 +63,8 @@ def accuracies(folds: Sequence[Fold], labels: np.ndarray) -> dict[str, float]:
 def estimate(folds: Sequence[Fold], labels: np.ndarray, groups: np.ndarray, classes: list[str]) -> dict[str, Estimate]:
     """Repeats are pooled apart, then averaged. Runs on one split draw the same patients, so they can be paired."""
     repeats = _by_repeat(folds)
-    tested = np.unique(groups[pooled(folds)[0]])
+    scored = pooled(folds)[0]
+    tested = np.unique(groups[scored])
     step = max(1, _WEIGHTS_A_CHUNK // len(labels))
 
     def averaged(draws: np.ndarray) -> dict[str, np.ndarray]:
@@ -73,10 +79,24 @@ def estimate(folds: Sequence[Fold], labels: np.ndarray, groups: np.ndarray, clas
         return averaged(np.array([np.bincount(row, minlength=len(tested)) for row in picks], np.int32))
 
     chunks = list(parallel.thread_map(resampled, range(0, REPLICATES, step)))
+    behind = _patients_behind(labels[scored], groups[scored], classes)
+    fewest = min(filter(None, behind.values()))
     return {
-        metric: Estimate(float(value[0]), np.concatenate([chunk[metric] for chunk in chunks]))
+        metric: Estimate(
+            float(value[0]), np.concatenate([chunk[metric] for chunk in chunks]), behind.get(metric, fewest)
+        )
         for metric, value in averaged(np.ones((1, len(tested)), np.int32)).items()
     }
+
+
+def _patients_behind(labels: np.ndarray, groups: np.ndarray, classes: list[str]) -> dict[str, int]:
+    """For the metrics that are a plain share of some images. The others rest on the smallest class."""
+    among = {"accuracy": labels >= 0}
+    for index, name in enumerate(classes):
+        own = labels == index
+        shares = {"sensitivity": own, "miss_rate": own, "specificity": ~own, "accuracy": labels >= 0}
+        among |= {metrics.of_class(metric, name): rows for metric, rows in shares.items()}
+    return {metric: len(np.unique(groups[rows])) for metric, rows in among.items()}
 
 
 def fold_scores(folds: Sequence[Fold], labels: np.ndarray) -> np.ndarray:

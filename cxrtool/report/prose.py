@@ -75,7 +75,8 @@ def methods(samples: Samples, results: Sequence[Result]) -> str:
         key=str.lower,
     )
     sentences.append(
-        f"Metrics were pooled over test images, with 95% intervals from {REPLICATES:,} bootstrap draws of patients. "
+        f"Metrics were pooled over test images, with 95% intervals from {REPLICATES:,} bootstrap draws of patients "
+        "(Clopper-Pearson bounds where every draw scored 0% or 100%). "
         f"Balanced accuracies were compared by {test}, with Holm's adjustment. Software: {', '.join(versions)}."
     )
     return " ".join(sentences)

@@ -1,7 +1,9 @@
 """Running the missing folds of any number of runs, here or on a cluster."""
 
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +16,8 @@ from cxrtool.stages.train import Started
 from cxrtool.training import slurm, workers
 
 Outcomes = Iterator[tuple[Job, BaseException | None]]
+
+_SHARE_FOR_PROGRESS = 0.01  # Of a core.
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,8 @@ def _here(jobs: list[Job], hardware: Hardware) -> Outcomes:
         note(f"Training {count(len(own), 'fold')} on {where}.")
         by_key = {job.entry.key: job for job in own}
         waiting = deque((key, job.describe()) for key, job in by_key.items())
-        with share_progress("Training", len(own), "fold") as bar:
-            for (key, _), failure in workers.run(_work, waiting, threads, places, _ticker(bar, own)):
+        with _progress("Training", own) as tick:
+            for (key, _), failure in workers.run(_work, waiting, threads, places, tick):
                 if failure is not None:  # The run's other folds would fail alike.
                     for other in [each for each in waiting if _same_run(by_key[each[0]], by_key[key])]:
                         waiting.remove(other)
@@ -102,16 +106,27 @@ def _decompose_for(job: Job) -> None:
 def _on_cluster(jobs: list[Job], cluster: slurm.Cluster) -> Outcomes:
     by_key = {job.entry.key: job for job in jobs}
     tasks = [slurm.Task(job.entry, job.describe(), job.threads) for job in jobs]
-    with share_progress("Training on Slurm", len(jobs), "fold") as bar:
-        for task, error in slurm.run(fold.run, tasks, cluster, _ticker(bar, jobs)):
+    with _progress("Training on Slurm", jobs) as tick:
+        for task, error in slurm.run(fold.run, tasks, cluster, tick):
             yield by_key[task.entry.key], error
 
 
-def _ticker(bar: Any, jobs: Sequence[Job]) -> Callable[[], None]:
-    shares = [0.0] * len(jobs)
+@contextmanager
+def _progress(description: str, jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
+    """A function that moves the bar. A large study has thousands of files to look at, so it paces itself."""
+    shares, due = [0.0] * len(jobs), 0.0
 
-    def tick() -> None:
+    def look() -> None:
         shares[:] = [share if share == 1 else max(share, job.progress()) for share, job in zip(shares, jobs)]
         bar.update(sum(shares) - bar.n)
 
-    return tick
+    def tick() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            before = time.thread_time()
+            look()
+            due = time.monotonic() + (time.thread_time() - before) / _SHARE_FOR_PROGRESS
+
+    with share_progress(description, len(jobs), "fold") as bar:
+        yield tick
+        look()

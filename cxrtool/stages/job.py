@@ -44,6 +44,11 @@ class Job:
             for backbone in recipe.backbones
         ]
 
+    @cached_property
+    def _feature_paths(self) -> list[Path]:
+        """Kept, as the progress bar asks often, and each shard's key costs a hash."""
+        return [entry.path for features in self.features for entry in features.entries()]
+
     def report_progress(self, share: float) -> None:
         (self.scratch / "progress").write_text(str(share))
 
@@ -52,8 +57,7 @@ class Job:
         if self.entry.path.exists():
             return 1.0
         if self.recipe.frozen:
-            made = [entry.path.exists() for features in self.features for entry in features.entries()]
-            return 0.9 * sum(made) / len(made)
+            return 0.9 * sum(map(Path.exists, self._feature_paths)) / len(self._feature_paths)
         with suppress(OSError, ValueError):
             return 0.99 * float((self.scratch / "progress").read_text())
         return 0.0

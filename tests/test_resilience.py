@@ -44,7 +44,8 @@ def test_each_stage_resumes_from_its_finished_shards(how, tool, many, unbroken):
         (["ingest", many], "shards"),
         (["decompose"], "components-ewt-64"),
     ]:
-        process = tool.start(*command)
+        # A shell's background jobs ignore SIGINT, and pass that on.
+        process = tool.start(*command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         wait_for(lambda kind=kind: any(tool.work.glob(f"store/{kind}/*")), process)
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1] and process.returncode != 0

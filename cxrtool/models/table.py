@@ -45,7 +45,7 @@ BACKBONES = {
     "dinov2_small": Backbone("dinov2", "timm/vit_small_patch14_dinov2.lvd142m", {"width": 384}, patch=14),
     "dinov2_base": Backbone("dinov2", "timm/vit_base_patch14_dinov2.lvd142m", {"width": 768}, patch=14),
 }
-# Cut where the features are still textures and shapes, not ImageNet's objects. They suit X-rays better, and cost less.
+# Cut where the features are still textures and shapes, not ImageNet's objects. Cheaper, and better on dataset A.
 BACKBONES |= {
     f"{name}_mid": replace(BACKBONES[name], arguments={**BACKBONES[name].arguments, "middle": True})
     for name in ("densenet121", "efficientnet_b0", "dinov2_small", "dinov2_base")

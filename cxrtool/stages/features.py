@@ -17,7 +17,7 @@ from cxrtool.store.entry import Entry, build_all
 from cxrtool.store.keys import key_of
 from cxrtool.training import backend
 
-VERSION = 1
+VERSION = 1  # Also of the altered copies.
 
 
 @lru_cache(4)

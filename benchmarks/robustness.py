@@ -7,9 +7,10 @@ import argparse
 
 import cv2
 import numpy as np
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 import cxrtool
+from cxrtool.evaluation.metrics import balanced_accuracy
 from cxrtool.stages.runs import Run
 from cxrtool.store.workspace import Workspace
 
@@ -53,7 +54,7 @@ if __name__ == "__main__":
             called, paired = probabilities.argmax(1), np.isin(labels, [first, second])
             share = probabilities[:, second] / (probabilities[:, first] + probabilities[:, second])
             figures = [
-                balanced_accuracy_score(labels, called),
+                balanced_accuracy(labels, called),
                 np.mean(called == labels),
                 roc_auc_score(labels[paired] == second, share[paired]),
             ]

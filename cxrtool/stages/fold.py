@@ -4,7 +4,6 @@ import json
 import platform
 import shutil
 import time
-from collections import defaultdict
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -82,19 +81,16 @@ def _inner_folds(job: Job, training: np.ndarray) -> np.ndarray:
 
 
 def _on_frozen_features(job: Job, training: np.ndarray, test: np.ndarray) -> Fitted:
-    known, unknown = defaultdict(list), []
-    for features in job.features:
-        block = features.load()
-        known[features.copy].append(block[training])
-        if not features.copy:
-            unknown.append(block[test])
-    versions, balance = len(known), job.recipe.settings["balance"]
-    blocks = [np.vstack(own) for own in zip(*known.values())]
-    known.clear()
+    features, views, balance = job.features, job.views, job.recipe.settings["balance"]
+    blocks, unknown = [], []
+    for start in range(0, len(features), views):
+        loaded = [each.load() for each in features[start : start + views]]
+        blocks.append(np.vstack([view[training] for view in loaded]))
+        unknown.append(loaded[0][test])
     # A copy stays in its image's inner fold, or the penalty would be chosen on images already seen.
-    labels, folds = (np.tile(each, versions) for each in (job.split.labels[training], _inner_folds(job, training)))
+    labels, folds = (np.tile(each, views) for each in (job.split.labels[training], _inner_folds(job, training)))
     if job.recipe.settings["head"] == "rbf":
-        head = heads.fit_rbf(blocks, labels, folds, balance, versions * heads.CENTRES)
+        head = heads.fit_rbf(blocks, labels, folds, balance, views * heads.CENTRES)
     else:
         head = heads.fit_linear(blocks, labels, folds, balance)
     logits = heads.logits(head, np.hstack(unknown))

@@ -36,13 +36,18 @@ class Job:
 
     @property
     def features(self) -> list[Features]:
-        """Each backbone's of the images, then of each altered copy."""
+        """For each backbone in turn, those of the images and then of each altered copy."""
         recipe = self.recipe
         return [
             Features(self.dataset, recipe.input, backbone, recipe.settings["grid"], copy)
-            for copy in range(1 + recipe.settings.get("copies", 0))
             for backbone in recipe.backbones
+            for copy in range(self.views)
         ]
+
+    @property
+    def views(self) -> int:
+        """An image and its altered copies."""
+        return 1 + int(self.recipe.settings.get("copies", 0))
 
     @cached_property
     def _feature_paths(self) -> list[Path]:

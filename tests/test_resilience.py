@@ -5,6 +5,8 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -54,6 +56,29 @@ def test_each_stage_resumes_from_its_finished_shards(how, tool, many, unbroken):
             tool(*command)
             assert finished == {path: path.stat().st_mtime_ns for path in finished}
     assert contents(tool) == unbroken
+
+
+def test_ctrl_c_inside_a_finaliser_still_stops_the_command(tmp_path):
+    script = """
+import signal, time
+from cxrtool import cli
+from cxrtool.stages import upkeep
+
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def status(workspace):
+    Interrupted()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+upkeep.status = status
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.run()
+"""
+    ended = subprocess.run([sys.executable, "-c", script, "status"], cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 1 and ended.stderr.startswith("Error: Interrupted. Finished work is kept")
 
 
 def test_a_full_disk_is_named_and_loses_nothing(tool, many, unbroken):

@@ -3,6 +3,9 @@
 import errno
 import gc
 import os
+import signal
+import sys
+import threading
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -62,9 +65,20 @@ def main(context: click.Context, workspace: Path | None, as_json: bool) -> None:
     context.obj = {"workspace": workspace, "json": as_json}
 
 
+def _keep_interrupts(unraisable: Any) -> None:
+    """Python drops a Ctrl-C that lands in a finaliser or a weak reference's callback, so it is sent again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        again = threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT))
+        again.daemon = True
+        again.start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def run() -> None:
     """The entry point of a process that is the command line and nothing else."""
     os.environ["CXRTOOL_COMMAND_LINE"] = "1"
+    sys.unraisablehook = _keep_interrupts
     try:
         main(prog_name="cxrtool")
     finally:

@@ -1,9 +1,10 @@
-# make demo | test | install | bench | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
+# make demo | test | install | lint | lock | bench | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
 
-PYTHON ?= python3
 VENV := .venv
 CXRTOOL := $(VENV)/bin/cxrtool
+LOCK := requirements.lock
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(PIP) --constraint $(LOCK) --no-build-isolation
 PAPERS := muralidharan george monday le hasan compare
 STUDY ?= studies/compare.toml
 
@@ -11,18 +12,28 @@ STUDY ?= studies/compare.toml
 export DATA LABELS DATASET STUDY
 SWEEP_DATA = $(if $(DATA),--data "$$DATA") $(if $(LABELS),--labels "$$LABELS") $(if $(DATASET),--dataset "$$DATASET")
 
-.PHONY: install demo test lint bench study papers $(PAPERS)
+.PHONY: always install lock demo test lint bench study papers $(PAPERS)
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: setup.cfg pyproject.toml
-	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) --editable .
+# Checked every time, and rewritten only when the environment is missing or of another Python.
+$(VENV)/pyvenv.cfg: always
+	@scripts/make-venv
+
+$(VENV)/.installed: $(VENV)/pyvenv.cfg setup.cfg pyproject.toml $(LOCK)
+	$(INSTALL) setuptools
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.developing: $(VENV)/.installed
-	$(PIP) --editable ".[dev,jax,slurm,dicom]"
+	$(INSTALL) --editable ".[dev,jax,slurm]"
 	touch $@
+
+# Moves every library to the latest release that setup.cfg allows. Run make lint test before committing the result.
+lock: $(VENV)/pyvenv.cfg
+	$(PIP) --upgrade uv
+	$(VENV)/bin/uv pip compile setup.cfg --extra dev --extra jax --extra slurm --python $(VENV)/bin/python \
+		--universal --upgrade --quiet --no-annotate --custom-compile-command "make lock" --output-file $(LOCK)
 
 DEMO := $(CXRTOOL) --workspace work/demo
 demo: install

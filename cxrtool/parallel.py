@@ -4,15 +4,11 @@ import os
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 @cache
@@ -32,24 +28,23 @@ def thread_limits(threads: int) -> dict[str, str]:
     return dict.fromkeys(names, str(threads))
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 8) -> Iterator[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 8
+) -> Iterator[Result]:
     """Like `map`, on every core, with at most `ahead` results a core waiting in memory."""
     pool = ThreadPoolExecutor(cores())
-    pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= ahead * cores():
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(function, items, buffersize=ahead * cores())
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
 def process_pool(workers: int, threads: int = 1, environment: Mapping[str, str] | None = None) -> Iterator[Any]:
-    """An executor of fresh processes that never outlive this one."""
+    """An executor of fresh processes that never outlive this one.
+
+    loky starts them, because multiprocessing's own default, forkserver, runs the caller's script again in each.
+    """
     import loky
 
     pool = loky.ProcessPoolExecutor(

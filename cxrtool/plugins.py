@@ -25,7 +25,7 @@ class Plugin:
     digest: str
 
     @classmethod
-    def named(cls, name: str) -> "Plugin":
+    def named(cls, name: str) -> Plugin:
         file, separator, function = name.rpartition(".py:")
         if not separator or not function:
             raise UsageError(f"{name}: name the function too, as in {name.rstrip(':')}:my_function.")
@@ -33,7 +33,7 @@ class Plugin:
         return cls(str(path), function, _digest(path))
 
     @classmethod
-    def trusted(cls, label: str, digest: str, files: Iterable[str | Path]) -> "Plugin":
+    def trusted(cls, label: str, digest: str, files: Iterable[str | Path]) -> Plugin:
         """The plug-in that a saved run used, if it is among the files that the user trusts."""
         file, _, function = label.rpartition(":")
         for path in map(Path, files):

@@ -28,7 +28,7 @@ def resolve(defaults: Mapping[str, Any], given: Mapping[str, Any], owner: str) -
         value = given.get(key, default)
         try:
             resolved[key] = _convert(value, default)
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             raise UsageError(
                 f"{key}={show(value)}: {owner} expects {_kind(default)}, as in {key}={show(default)}."
             ) from None

@@ -1,9 +1,14 @@
+import os
 import shutil
 
 import pytest
 
 from cxrtool.sources import phantoms
 from tests.support import Tool
+
+
+def pytest_configure(config):
+    os.environ["PYTHONWARNINGS"] = ",".join(config.getini("filterwarnings"))
 
 
 @pytest.fixture(scope="session")

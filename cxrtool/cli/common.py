@@ -69,13 +69,13 @@ def workspace_path() -> Path | None:
     return click.get_current_context().obj["workspace"]
 
 
-def workspace() -> "Workspace":
+def workspace() -> Workspace:
     from cxrtool.store.workspace import Workspace
 
     return Workspace.open(workspace_path())
 
 
-def open_dataset(name: str | None, besides: str | None = None) -> "Dataset":
+def open_dataset(name: str | None, besides: str | None = None) -> Dataset:
     from cxrtool.store.dataset import Dataset
 
     others = [known for known in workspace().names("datasets").all() if known != besides]

@@ -27,7 +27,7 @@ hardware_options = common.options(
 )
 
 
-def take_hardware(options: dict[str, Any]) -> "Hardware":
+def take_hardware(options: dict[str, Any]) -> Hardware:
     """Removes its own options."""
     from cxrtool.stages.execute import Hardware
     from cxrtool.training.slurm import Cluster

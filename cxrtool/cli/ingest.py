@@ -51,7 +51,7 @@ def ingest(
     show(stage.ingest(common.workspace(), request, name))
 
 
-def show(dataset: "Dataset") -> None:
+def show(dataset: Dataset) -> None:
     from cxrtool.messages import count, warn
 
     record = dataset.record

@@ -54,7 +54,7 @@ def train(dataset: str | None, **options: Any) -> None:
             common.emit({"run": started.run.name, "finished": False}, f"{started.run.name} is with Slurm.")
 
 
-def show(run: "Run") -> None:
+def show(run: Run) -> None:
     from cxrtool.report.prose import split_in_words
     from cxrtool.stages.results import headline
 

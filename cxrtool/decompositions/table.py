@@ -41,7 +41,7 @@ class Method:
     plugin: Plugin | None = None
 
     @classmethod
-    def named(cls, name: str, given: Mapping[str, Any] | None = None) -> "Method":
+    def named(cls, name: str, given: Mapping[str, Any] | None = None) -> Method:
         plugin = Plugin.named(name) if is_plugin(name) else None
         if plugin is None and name not in METHODS:
             raise UsageError(
@@ -53,7 +53,7 @@ class Method:
         )
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], trust: Iterable[str | Path] = ()) -> "Method":
+    def from_record(cls, record: Mapping[str, Any], trust: Iterable[str | Path] = ()) -> Method:
         name, version = record["method"], record["version"]
         if is_plugin(name):
             return cls(name, record["parameters"], Plugin.trusted(name, version, trust))

@@ -37,7 +37,7 @@ class Estimate:
             low, high = (1 - doubt, 1) if low else (0, doubt)
         return float(low), float(high)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.replicates - other.replicates)
 
 

@@ -49,7 +49,7 @@ def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: n
     if name == "thumbnail":
         mean, spread = training.mean(0), training.std(0) + 1e-6
         training, test = (training - mean) / spread, (test - mean) / spread
-        model = LogisticRegression(C=0.1, class_weight="balanced", solver="newton-cholesky")
+        model = LogisticRegression(alpha=10, class_weight="balanced", solver="newton-cholesky")
     elif name == "border":
         # Boosting is the stronger on pixels, and a weak shortcut would flatter the models.
         model = HistGradientBoostingClassifier(

@@ -28,7 +28,7 @@ def decode(data: bytes, ct_window: tuple[float, float] | None) -> tuple[np.ndarr
         _check_inflation(data)
         header = pydicom.dcmread(io.BytesIO(data), force=True)
         return _picture(header, _stored_values(header), ct_window), str(header.get("PatientID") or "").strip()
-    except (UnreadableImage, MemoryError):
+    except UnreadableImage, MemoryError:
         raise
     except Exception as error:  # pydicom and its decoders raise nearly every type on a damaged file.
         raise UnreadableImage(f"the DICOM data is truncated or damaged ({' '.join(str(error).split())})") from None

@@ -30,8 +30,7 @@ def load(path: Path, plugin: Plugin | None = None) -> Any:
     """In safe mode. Only a plug-in that the user named adds its layers to those that Keras knows."""
     known = plugin.load().__globals__ if plugin else {}
     custom = {name: each for name, each in known.items() if isinstance(each, type) and issubclass(each, keras.Layer)}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         return keras.saving.load_model(path, custom, compile=False, safe_mode=True)
 
 

@@ -30,7 +30,7 @@ class Input:
         return {**self.method.record(), "size": self.size, "modes": list(self.modes)}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], trust: Iterable[str | Path] = ()) -> "Input":
+    def from_record(cls, record: Mapping[str, Any], trust: Iterable[str | Path] = ()) -> Input:
         return cls(Method.from_record(record, trust), record["size"], tuple(record["modes"]))
 
 
@@ -76,7 +76,7 @@ class Recipe:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], trust: Sequence[str]) -> "Recipe":
+    def from_record(cls, record: Mapping[str, Any], trust: Sequence[str]) -> Recipe:
         model = record["model"]
         plugin = Plugin.trusted(model, record["version"], trust) if is_plugin(model) else None
         source = Input.from_record(record["input"], trust)

@@ -148,7 +148,7 @@ def _own_tables(source: Source, choices: Choices, needs_labels: bool) -> list[Ta
     for file in source.tables:
         try:
             table = read_table(f"{source.name}/{file.path}", file.read(), choices.columns)
-        except (NoFileColumn, UnreadableImage):
+        except NoFileColumn, UnreadableImage:
             continue
         if "label" in table.roles if needs_labels else "patient" in table.roles or choices.where:
             tables.append(table)

@@ -109,7 +109,7 @@ def _on_images(job: Job, training: np.ndarray, test: np.ndarray, folder: Path) -
         return Fitted(trained.examples.through(trained.network, test), trained.facts)
 
 
-def _with_svms(job: Job, trained: "Trained", training: np.ndarray, test: np.ndarray) -> Fitted:
+def _with_svms(job: Job, trained: Trained, training: np.ndarray, test: np.ndarray) -> Fitted:
     settings = job.recipe.settings
     known, unknown = (trained.examples.through(trained.network.trunk, rows) for rows in (training, test))
     common = known, job.split.labels[training], _inner_folds(job, training), settings["balance"]

@@ -78,7 +78,7 @@ class Job:
         }
 
     @classmethod
-    def described(cls, description: dict[str, Any]) -> "Job":
+    def described(cls, description: dict[str, Any]) -> Job:
         workspace = Workspace.open(description["workspace"])
         return cls(
             Dataset(workspace, *description["dataset"]),

@@ -44,7 +44,7 @@ class Model:
     _heads: dict[int, heads.Head | None] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of_run(cls, run: Run, trust: Sequence[str | Path] = ()) -> "Model":
+    def of_run(cls, run: Run, trust: Sequence[str | Path] = ()) -> Model:
         stored = {
             f"fold{at}/{name}": (fold, name)
             for at, fold in enumerate(run.folds, 1)
@@ -65,7 +65,7 @@ class Model:
         return cls(record, {name: partial(entry.file, file) for name, (entry, file) in stored.items()}, trust)
 
     @classmethod
-    def exported(cls, path: Path, trust: Sequence[str | Path] = ()) -> "Model":
+    def exported(cls, path: Path, trust: Sequence[str | Path] = ()) -> Model:
         folder = tempfile.TemporaryDirectory(prefix="cxrtool-")  # Lives as long as the functions that refer to it.
         try:
             with zipfile.ZipFile(path) as archive:

@@ -76,7 +76,7 @@ def _chosen(workspace: Workspace, names: Sequence[str]) -> list[Run]:
     return finished
 
 
-def _sections(runs: Sequence[Run], evaluations: Sequence[Evaluation], positive: str | None) -> list["Section"]:
+def _sections(runs: Sequence[Run], evaluations: Sequence[Evaluation], positive: str | None) -> list[Section]:
     from cxrtool.report.section import Section
     from cxrtool.stages import results, shortcuts
 

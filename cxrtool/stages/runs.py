@@ -19,7 +19,7 @@ class Run:
     record: dict[str, Any]
 
     @classmethod
-    def named(cls, workspace: Workspace, name: str) -> "Run":
+    def named(cls, workspace: Workspace, name: str) -> Run:
         """A finished run."""
         run = cls(workspace, workspace.names("runs").require(name))
         if not run.finished:
@@ -27,7 +27,7 @@ class Run:
         return run
 
     @classmethod
-    def all(cls, workspace: Workspace) -> list["Run"]:
+    def all(cls, workspace: Workspace) -> list[Run]:
         return [cls(workspace, record) for record in workspace.names("runs").all().values()]
 
     @property
@@ -68,7 +68,7 @@ class Evaluation:
     record: dict[str, Any]
 
     @classmethod
-    def all(cls, workspace: Workspace) -> list["Evaluation"]:
+    def all(cls, workspace: Workspace) -> list[Evaluation]:
         return [cls(workspace, record) for record in workspace.names("evaluations").all().values()]
 
     @property

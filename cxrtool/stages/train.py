@@ -47,7 +47,7 @@ class Plan:
     design: splitting.Design
 
     @classmethod
-    def checked(cls, request: Request) -> "Plan":
+    def checked(cls, request: Request) -> Plan:
         if request.seed < 0:
             raise UsageError(f"--seed {request.seed}: it must be at least 0.")
         recipe, files = choose(request.model, request.input, request.modes, request.protocol, request.settings)

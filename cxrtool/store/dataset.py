@@ -27,7 +27,7 @@ class Dataset:
     key: str
 
     @classmethod
-    def named(cls, workspace: Workspace, name: str | None) -> "Dataset":
+    def named(cls, workspace: Workspace, name: str | None) -> Dataset:
         if name is None:
             known = workspace.names("datasets").all()
             if not known:

@@ -26,7 +26,7 @@ MANIFEST = "contents.json"
 
 @dataclass(frozen=True)
 class Entry:
-    workspace: "Workspace"
+    workspace: Workspace
     kind: str
     key: str
 
@@ -41,7 +41,7 @@ class Entry:
                 signature(self.path / name) == known["signature"] or _digest(self.path / name) == known["sha256"]
                 for name, known in self._manifest().items()
             )
-        except (FileNotFoundError, ValueError, KeyError):
+        except FileNotFoundError, ValueError, KeyError:
             return False
 
     def build(self, write: Callable[[Path], object], wait: bool = True) -> bool:

@@ -33,7 +33,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def open(cls, root: str | Path | None = None) -> "Workspace":
+    def open(cls, root: str | Path | None = None) -> Workspace:
         """Nothing is created until something is written."""
         path = Path(root or os.environ.get("CXRTOOL_WORKSPACE") or "work").absolute()
         if path.is_file():
@@ -86,7 +86,7 @@ class Workspace:
                     raise CxrError("Another cxrtool command is using this workspace. Wait for it to finish.") from None
             yield
 
-    def names(self, kind: str) -> "Names":
+    def names(self, kind: str) -> Names:
         return Names(self, kind)
 
 

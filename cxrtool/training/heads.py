@@ -108,9 +108,8 @@ def _logistic(features: np.ndarray, labels: np.ndarray, folds: np.ndarray, balan
         return LogisticRegression(class_weight="balanced" if balance else None, warm_start=True, max_iter=200)
 
     def solve(model: Any, strength: float, rows: Any) -> tuple[np.ndarray, np.ndarray]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            model.set_params(C=strength).fit(features[rows], labels[rows])
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.set_params(alpha=1 / strength).fit(features[rows], labels[rows])
         sides = np.array([-0.5, 0.5]) if len(model.classes_) == 2 else 1.0
         return model.coef_.T * sides, model.intercept_ * sides
 

@@ -86,7 +86,7 @@ def _resume(trainer: Trainer, path: Path | None) -> tuple[History, list[np.ndarr
     try:
         with np.load(path) as saved:
             history, *arrays = saved.values()
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # None yet, or a damaged one: start afresh.
+    except OSError, ValueError, EOFError, zipfile.BadZipFile:  # None yet, or a damaged one: start afresh.
         return [], []
     state = trainer.state
     assign(state, arrays[: len(state)])

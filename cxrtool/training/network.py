@@ -29,7 +29,7 @@ class Network:
         return np.concatenate([np.asarray(self._forward(np.ascontiguousarray(part, np.float32))) for part in parts])
 
     @cached_property
-    def trunk(self) -> "Network":
+    def trunk(self) -> Network:
         """The same weights, as far as the layer called `features`."""
         return Network(keras.Model(self.model.input, self.model.get_layer("features").output))
 

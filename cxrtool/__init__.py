@@ -1,5 +1,7 @@
 """Cross-validated studies of chest X-ray and CT classifiers. For research, not diagnosis."""
 
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +16,12 @@ _EXPORTS = {
     "CxrError": "cxrtool.errors",
 }
 __all__ = list(_EXPORTS)
+
+# Data loaders fork, and a child waits for ever on an import that another thread had begun. So all that reading a
+# dataset needs is imported now, except for the command line, which does not fork.
+if os.path.basename(sys.argv[0] if sys.argv else "") not in ("cxrtool", "-m"):
+    import_module("cxrtool.store.shards").import_all()
+    import_module(_EXPORTS["load_dataset"])
 
 
 def __getattr__(name: str) -> Any:

@@ -1,18 +1,23 @@
 import contextlib
 import csv
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
 import cv2
 import numpy as np
+import pydicom
 import pytest
 from click.testing import CliRunner
+from pydicom.dataset import Dataset, FileMetaDataset
 
+import cxrtool
 from cxrtool.cli import main
 from cxrtool.stages import fold
 from cxrtool.store.workspace import Workspace
@@ -50,7 +55,7 @@ class Tool:
         with contextlib.chdir(self.folder), mock.patch.object(workers, "run", _in_this_process):
             words = ["--workspace", str(self.work), *map(str, arguments)]
             result = CliRunner().invoke(main, words, catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        assert result.exit_code in np.atleast_1d(code), result.output
         return result
 
     def json(self, *arguments):
@@ -68,6 +73,29 @@ class Tool:
         assert started.returncode == code, out + err
         assert "Traceback" not in err
         return subprocess.CompletedProcess(arguments, code, out, err)
+
+    def samples(self, name=None):
+        return cxrtool.load_dataset(name, self.work).samples
+
+    def labels(self, name=None):
+        """Each sample's label, by its file."""
+        found = self.samples(name)
+        return dict(zip(found["file"], found["label"]))
+
+    def groups(self, name=None):
+        """The sets of files that no fold may divide."""
+        found, files = self.samples(name), defaultdict(set)
+        for source, file, group in zip(found["source"], found["file"], found["group"]):
+            files[group].add(file if len(set(found["source"])) == 1 else f"{source}/{file}")
+        return set(map(frozenset, files.values()))
+
+    def write(self, name, content):
+        """Bytes, text, or the rows of a table."""
+        if not isinstance(content, bytes | str):
+            content = "".join(",".join(map(str, row)) + "\n" for row in content)
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return self.folder / name
 
     def stored(self):
         return sorted(path.relative_to(self.work) for path in self.work.glob("store/*/*"))
@@ -94,6 +122,24 @@ def write_images(folder, names, start=0):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(cv2.imencode(".png", noise(seed))[1])
     return folder
+
+
+def dicom(stored, **fields):
+    header = Dataset()
+    header.file_meta = FileMetaDataset()
+    header.SOPClassUID, header.SOPInstanceUID = pydicom.uid.SecondaryCaptureImageStorage, "1.2.3"
+    header.set_pixel_data(stored, fields.pop("PhotometricInterpretation", "MONOCHROME2"), fields.pop("BitsStored", 16))
+    header.update(fields)
+    buffer = io.BytesIO()
+    header.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def write_dicoms(folder, headers, start=0):
+    """A picture of noise for each path, with that path's header fields."""
+    for seed, (name, fields) in enumerate(headers.items(), start):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(dicom(noise(seed), BitsStored=8, **fields))
 
 
 def wait_for(condition, process):

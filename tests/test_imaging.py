@@ -9,16 +9,15 @@ import pytest
 from PIL import Image
 from pydicom import pixels
 from pydicom.data import get_testdata_file
-from pydicom.dataset import Dataset, FileMetaDataset
 
 import cxrtool
 from cxrtool.errors import UnreadableImage
-from cxrtool.imaging import grey_png
+from cxrtool.imaging import png
 from cxrtool.imaging.levels import to_float
 from cxrtool.imaging.picture import decode
 from cxrtool.imaging.resize import to_square
 from cxrtool.sources import phantoms
-from tests.support import SHARED, needs_shared
+from tests.support import SHARED, dicom, needs_shared
 
 CHEST = cv2.normalize(phantoms.draw("focal", np.random.default_rng(0))[0][:, 8:104], None, 0, 255, cv2.NORM_MINMAX)
 
@@ -26,17 +25,6 @@ CHEST = cv2.normalize(phantoms.draw("focal", np.random.default_rng(0))[0][:, 8:1
 def saved(image, kind, **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
-    return buffer.getvalue()
-
-
-def dicom(stored, **fields):
-    header = Dataset()
-    header.file_meta = FileMetaDataset()
-    header.SOPClassUID, header.SOPInstanceUID = pydicom.uid.SecondaryCaptureImageStorage, "1.2.3"
-    header.set_pixel_data(stored, fields.pop("PhotometricInterpretation", "MONOCHROME2"), fields.pop("BitsStored", 16))
-    header.update(fields)
-    buffer = io.BytesIO()
-    header.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()
 
 
@@ -84,7 +72,8 @@ def test_the_quick_png_route_equals_opencvs_decoder(seed):
     image = cv2.resize(CHEST, random.integers(2, 700, 2).tolist())
     data = saved(Image.fromarray(image), "PNG", compress_level=seed)
     np.testing.assert_array_equal(
-        grey_png.decode(data, *image.shape[::-1]), cv2.imdecode(np.frombuffer(data, np.uint8), 0)
+        png.decode_plain_grey(png.checked_chunks(data), *image.shape[::-1]),
+        cv2.imdecode(np.frombuffer(data, np.uint8), 0),
     )
     with pytest.raises(UnreadableImage, match="damaged"):
         decode(data[:70] + bytes([data[70] ^ 16]) + data[71:])

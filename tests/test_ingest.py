@@ -13,13 +13,8 @@ import openpyxl
 import pytest
 
 import cxrtool
-from cxrtool.sources.table import read_table
-from tests.support import SHARED, needs_shared, noise, write_images
-from tests.test_imaging import dicom
-
-
-def samples(tool):
-    return cxrtool.load_dataset(workspace=tool.work).samples
+from cxrtool.sources.tables.table import read_table
+from tests.support import SHARED, dicom, needs_shared, noise, write_images
 
 
 def test_shards_are_balanced_and_nothing_is_dropped(tool):
@@ -61,7 +56,7 @@ def test_layouts(layout, packing, tool):
         shutil.move(tool.folder / "copy", root / "chest/chest")
     result = tool.json("ingest", root if packing == "folder" else shutil.make_archive(root, packing, root))
     assert result["classes"] == dict.fromkeys("AB", len(names) // 2)
-    assert sorted(samples(tool)["file"]) == sorted(names)
+    assert sorted(tool.samples()["file"]) == sorted(names)
 
 
 def test_identical_conflicting_and_unreadable_files(tool, source):
@@ -118,7 +113,7 @@ def test_tables_as_people_save_them(name, tool):
     write_images(tool.folder / "data/images", [f"{at}.png" for at in range(6)])
     (tool.folder / name).write_bytes(TABLES[name])
     tool("ingest", "--labels", name)
-    found = samples(tool)
+    found = tool.samples()
     assert sorted(zip(found["file"], found["label"], found["patient"])) == [
         (f"images/{a}", b, str(c)) for a, b, c in ROWS[1:]
     ]
@@ -126,7 +121,7 @@ def test_tables_as_people_save_them(name, tool):
 
 @pytest.mark.parametrize("label", ["弊开板渴弊开板渴", "Fosi 👩\u200d🔬 ✅", "Пневмония"])
 def test_utf8_is_never_taken_for_another_encoding(label):
-    assert read_table("t.csv", f"file,label\nx.png,{label}\n".encode(), {}).rows[0]["label"] == label
+    assert read_table("t.csv", f"file,label\nx.png,{label}\n".encode(), {}, bool).rows[0]["label"] == label
 
 
 def test_table_faults_are_named_and_options_apply(tool):
@@ -143,15 +138,6 @@ def test_table_faults_are_named_and_options_apply(tool):
     assert result["rows_without_file"] == ["99"]
     (tool.folder / "t.csv").write_text("file,label,diagnosis\n" + rows)
     assert "label, diagnosis" in tool("ingest", "--labels", "t.csv", code=1).stderr
-
-
-def test_patient_ids_join_only_where_they_should(tool):
-    for start, name in enumerate(["one", "two"]):
-        write_images(tool.folder / name, [f"a/p1_{start}.png", "b/p1_x.png", f"b/00001280_00{start}.png"], 10 * start)
-    tool("ingest", "one", "two", "--patient-pattern", r"(p\d+)_")
-    found = samples(tool)
-    assert Counter(found["patient"]) == {"one/p1": 2, "two/p1": 2, "nih-1280": 2}
-    assert len(set(zip(found["patient"], found["group"]))) == len(set(found["group"])) == 3
 
 
 def test_dicom_keeps_depth_and_the_patient_id_alone(tool):

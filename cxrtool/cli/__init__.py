@@ -1,6 +1,5 @@
 """The command line. A command's module parses, calls a stage and prints; it imports the stage only when it runs."""
 
-import errno
 import gc
 import os
 import signal
@@ -13,7 +12,7 @@ from typing import Any
 import click
 
 from cxrtool import __version__
-from cxrtool.errors import CxrError, UsageError
+from cxrtool.errors import DISK_FULL, CxrError, UsageError
 
 COMMANDS = (
     *("ingest", "decompose", "train", "report", "audit", "evaluate", "predict", "export"),
@@ -41,7 +40,7 @@ class _Commands(click.Group):
 
 
 def explain(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
         return f"The disk is full ({error.strerror}). Free some space, then run the same command, which resumes."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."

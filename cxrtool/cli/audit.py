@@ -13,6 +13,7 @@ def audit(dataset: str | None, against: str | None, out: Path | None) -> None:
     """Find duplicates, leaks and shortcuts in a dataset."""
     from cxrtool.stages import audit as stage
 
-    other = common.open_dataset(against) if against else None
-    result = stage.audit(common.open_dataset(dataset, besides=against), other, out)
+    workspace = common.workspace(only_reading=True)
+    other = common.open_dataset(against, within=workspace) if against else None
+    result = stage.audit(common.open_dataset(dataset, besides=against, within=workspace), other, out)
     common.emit(result, *result["findings"], f"Pictures and details: {result['page']}")

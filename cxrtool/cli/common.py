@@ -69,18 +69,20 @@ def workspace_path() -> Path | None:
     return click.get_current_context().obj["workspace"]
 
 
-def workspace() -> Workspace:
+def workspace(only_reading: bool = False) -> Workspace:
     from cxrtool.store.workspace import Workspace
 
-    return Workspace.open(workspace_path())
+    opened = Workspace.open(workspace_path())
+    return click.get_current_context().with_resource(opened.for_reading()) if only_reading else opened
 
 
-def open_dataset(name: str | None, besides: str | None = None) -> Dataset:
+def open_dataset(name: str | None, besides: str | None = None, within: Workspace | None = None) -> Dataset:
     from cxrtool.store.dataset import Dataset
 
-    others = [known for known in workspace().names("datasets").all() if known != besides]
+    within = within or workspace()
+    others = [known for known in within.names("datasets").all() if known != besides]
     name = name or (others[0] if len(others) == 1 else None)
-    return Dataset.named(workspace(), name)
+    return Dataset.named(within, name)
 
 
 def emit(result: dict[str, Any], *text: str) -> None:

@@ -12,9 +12,15 @@ from cxrtool.cli import common
     "--map", "renames", multiple=True, metavar="OLD=NEW", help="A class of the dataset, and the run's for it."
 )
 @common.list_option("--classes", "Score only these classes of the dataset.")
+@click.option("--separate-patients", is_flag=True, help="Equal ids in the two datasets are different people.")
 @common.trust_option
 def evaluate(
-    run: str, dataset: str | None, renames: tuple[str, ...], classes: list[str], trust: tuple[Path, ...]
+    run: str,
+    dataset: str | None,
+    renames: tuple[str, ...],
+    classes: list[str],
+    separate_patients: bool,
+    trust: tuple[Path, ...],
 ) -> None:
     """Score a run on another dataset."""
     from cxrtool.messages import count
@@ -23,7 +29,7 @@ def evaluate(
 
     trained = Run.named(common.workspace(), run)
     other = common.open_dataset(dataset, besides=trained.dataset.name)
-    result = stage.summarise(stage.evaluate(trained, other, renames, classes, trust))
+    result = stage.summarise(stage.evaluate(trained, other, renames, classes, trust, separate_patients))
     common.emit(
         result,
         f"{run} on {count(result['images'], 'image')} of {other.name}: balanced accuracy "

@@ -13,7 +13,7 @@ def export(run: str, file: Path | None, out: Path | None) -> None:
     """Write a run as one file that predicts on any machine."""
     from cxrtool.messages import byte_size
     from cxrtool.stages.model import load_run
-    from cxrtool.store.workspace import file_name
+    from cxrtool.store.names import file_name
 
     path = file or out or Path(f"{file_name(run)}.cxrmodel")
     load_run(run, common.workspace_path()).export(path)

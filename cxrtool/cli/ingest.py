@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cxrtool.store.dataset import Dataset
 
 _MOST_NAMED = 20
-_HARMLESS = ("mask", "duplicate")
+_HARMLESS = ("mask", "duplicate", "version")
 
 
 @common.command
@@ -19,13 +19,19 @@ _HARMLESS = ("mask", "duplicate")
 @common.list_option("--classes", "Keep only these classes.")
 @click.option("--per-class", metavar="N|min", help="Keep at most this many images of each class.")
 @click.option("--size", default=256, show_default=True, help="The stored images' side, in pixels.")
-@click.option("--labels", multiple=True, metavar="TABLE", help="A CSV, TSV or xlsx table, on disk or inside a source.")
+@click.option(
+    "--labels", multiple=True, metavar="TABLE", help="A CSV, TSV, text or xlsx table, on disk or inside a source."
+)
 @click.option("--file-column", metavar="COL", help="The table's column of file names.")
 @click.option("--label-column", metavar="COL", help="The table's column of labels.")
 @click.option("--patient-column", metavar="COL", help="The table's column of patient ids.")
 @click.option("--where", multiple=True, metavar="COL=A,B", help="Keep only these rows. Also COL!=A.")
 @click.option("--map", multiple=True, metavar="OLD=NEW", help="Rename or merge labels. * stands for any text.")
+@click.option("--blank", metavar="LABEL", help="The label of rows whose label is blank. [default: leave them out]")
+@click.option("--label-pattern", metavar="REGEX", help="Finds the label in a file's name or path.")
+@click.option("--folder-labels", is_flag=True, help="The folders are the classes, whatever their names and tables say.")
 @click.option("--patient-pattern", metavar="REGEX", help="Finds the patient id in a file's name or path.")
+@click.option("--separate-patients", is_flag=True, help="Equal ids in different sources are different people.")
 @click.option("--window", default="lung", metavar="lung|file|C,W", help="The CT window. [default: lung]")
 @click.option("--skip-bad", is_flag=True, help="Go on even if over a tenth of a class is unreadable.")
 def ingest(
@@ -42,7 +48,7 @@ def ingest(
     With no SOURCE it reads data/, which holds one folder per class.
     """
     from cxrtool.imaging.formats import parse_window
-    from cxrtool.sources.survey import Choices
+    from cxrtool.sources.choices import Choices
     from cxrtool.stages import ingest as stage
 
     request = stage.Request(
@@ -53,15 +59,18 @@ def ingest(
 
 def show(dataset: Dataset) -> None:
     from cxrtool.messages import count, warn
+    from cxrtool.sources.vocabulary import is_undecided
 
     record = dataset.record
     _name_left_out(record["left_out"])
-    if record["ids_in_several_sources"]:
-        warn(
-            f"Ids such as {record['ids_in_several_sources']} occur in several sources, and count as different "
-            "patients. If they are the same people, give one --labels table for all the sources."
-        )
     counts = record["counts"]
+    for caution in dataset.cautions:
+        warn(caution)
+    for label in dict.fromkeys(each["class"] for each in record["label_map"] if each["class"]):
+        if label not in counts:
+            warn(f"No image of the class {label!r} is left.")
+        elif is_undecided(label):
+            warn(f"{label!r} is a class here. If it only means that a label is missing, leave it out with --classes.")
     result = {
         "dataset": dataset.name,
         "classes": {label: own["images"] for label, own in counts.items()},
@@ -69,6 +78,9 @@ def show(dataset: Dataset) -> None:
         "rejected": [each for each in record["left_out"] if each["kind"] not in (*_HARMLESS, "no file")],
         "rows_without_file": [each["file"] for each in record["left_out"] if each["kind"] == "no file"],
         "duplicates": [each["file"] for each in record["left_out"] if each["kind"] == "duplicate"],
+        "masks": [each["file"] for each in record["left_out"] if each["kind"] == "mask"],
+        "versions": [each["file"] for each in record["left_out"] if each["kind"] == "version"],
+        "decisions": dataset.decisions,
         **{part: record[part] for part in ("counts", "label_map", "rows")},
     }
     rows = [
@@ -85,7 +97,8 @@ def show(dataset: Dataset) -> None:
         "\n" + common.table(["Original label", "Files", "Went to"], moves)
         if record["tables"] or any(label != went for label, _, went in moves)
         else "",
-        f"\n{dataset.patient_warning} Give ids with --labels or --patient-pattern." if dataset.patient_warning else "",
+        "\n" + "\n".join(dataset.decisions),
+        f"{dataset.patient_warning} Give ids with --labels or --patient-pattern." if dataset.patient_warning else "",
     )
 
 
@@ -99,6 +112,4 @@ def _name_left_out(left_out: list[dict[str, str]]) -> None:
     for kind, lines in by_kind.items():
         most = 3 if kind in _HARMLESS else _MOST_NAMED
         rest = f"\n  and {len(lines) - most:,} more; --json lists them" if len(lines) > most else ""
-        note(
-            f"Left out {len(lines):,} {LEFT_OUT[kind]}" + ("." if kind == "mask" else f":{''.join(lines[:most])}{rest}")
-        )
+        note(f"Left out {len(lines):,} {LEFT_OUT[kind]}:{''.join(lines[:most])}{rest}")

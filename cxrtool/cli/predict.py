@@ -19,21 +19,23 @@ def predict(
 ) -> None:
     """Score new images, with a run or an exported model."""
     from cxrtool.messages import count, note, warn
-    from cxrtool.report.text import to_csv
     from cxrtool.stages import predict as stage
     from cxrtool.stages.model import load_run
+    from cxrtool.store.dataset import Dataset
     from cxrtool.store.disk import replacing
 
     sys.setswitchinterval(2e-4)  # Or the threads that decode would wait on the one that imports Keras.
-    result = stage.predict(load_run(run, common.workspace_path(), trust), paths, fold, explain)
+    model = load_run(run, common.workspace_path(), trust)
+    stage.check_outputs(paths, out, explain, Dataset.all(common.workspace()) if explain else [])
+    result = stage.predict(model, paths, fold, explain)
     for each in result["rejected"]:
         warn(f"{each['file']} was not scored: {each['reason']}.")
     if not (rows := result["predictions"]):
         raise CxrError("None of the files could be read.")
-    text = to_csv(list(rows[0]), (list(row.values()) for row in rows))
+    scores = stage.scores_csv(rows)
     if out:
         with replacing(out) as handle:
-            handle.write(text.encode())
+            handle.write(scores)
     if explain:
         note(f"The overlays are in {explain}.")
-    common.emit(result, f"Scored {count(len(rows), 'image')}: {out}" if out else text.removesuffix("\n"))
+    common.emit(result, f"Scored {count(len(rows), 'image')}: {out}" if out else scores.decode().removesuffix("\n"))

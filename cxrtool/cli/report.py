@@ -16,7 +16,7 @@ def report(runs: tuple[str, ...], dataset: str | None, out: Path | None, positiv
     """Compare runs; all of them by default."""
     from cxrtool.stages import report as stage
 
-    result = stage.report(common.workspace(), runs, out, positive, dataset)
+    result = stage.report(common.workspace(only_reading=True), runs, out, positive, dataset)
     common.emit(result, *lines(result))
 
 

@@ -29,11 +29,11 @@ def sweep(
 ) -> None:
     """Run a grid of runs or a mode search, then the report."""
     from cxrtool.messages import count, note
+    from cxrtool.sources.choices import Choices
     from cxrtool.sources.source import source_names
-    from cxrtool.sources.survey import Choices
     from cxrtool.stages import ingest, report, study
     from cxrtool.stages import sweep as stage
-    from cxrtool.store.workspace import file_name
+    from cxrtool.store.names import file_name
 
     if labels and not data:
         raise UsageError("--labels applies only with --data.")

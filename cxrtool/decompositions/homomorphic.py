@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
+from cxrtool.errors import UsageError
 from cxrtool.settings import require
 
 
@@ -26,6 +27,8 @@ def homomorphic(
     require(cutoff > 0, "cutoff", cutoff, "above 0")
     require(0 <= low_gain <= 5, "low_gain", low_gain, "from 0 to 5")
     require(0 <= high_gain <= 5, "high_gain", high_gain, "from 0 to 5")
+    if images.max() > 2:  # Clipping would leave only white.
+        raise UsageError(f"homomorphic needs images in 0..1, but these reach {images.max():g}.")
     images = images.clip(0, 1)
     if clahe:
         equaliser = cv2.createCLAHE(clip_limit, (tiles, tiles))

@@ -4,34 +4,68 @@ import io
 import logging
 import warnings
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pydicom
 from pydicom import pixels as pydicom_pixels
 from pydicom.dataset import Dataset
-from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from cxrtool.errors import UnreadableImage
-from cxrtool.imaging import levels
+from cxrtool.errors import NoPicture, UnreadableImage
+from cxrtool.imaging import ct, deep_jpeg, depth, levels
+from cxrtool.imaging.formats import Window
+from cxrtool.imaging.header import Header
 from cxrtool.imaging.limits import MAX_FILE_BYTES, check_bytes, check_pixels
+from cxrtool.imaging.lookup import look_up
 
 # Real headers break the standard in harmless ways, and pydicom's complaints can quote personal fields.
-warnings.filterwarnings("ignore", module=r"pydicom\.")
+warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 _META_LENGTH = slice(140, 144)
+_DOCUMENT_MODALITIES = ("SR", "PR", "KO", "DOC", "REG", "SEG", "RTSTRUCT", "RTPLAN", "RTDOSE")
+
+for _syntax in deep_jpeg.DECODER_DEPENDENCIES:
+    pydicom_pixels.get_decoder(_syntax).add_plugin("cxrtool", (deep_jpeg.__name__, "decode_for_pydicom"))
 
 
-def decode(data: bytes, ct_window: tuple[float, float] | None) -> tuple[np.ndarray, str]:
-    """Bone-white pixels and the patient id. `ct_window` is centre and width in Hounsfield units."""
+def decode(data: bytes, ct_window: Window) -> tuple[np.ndarray, Header]:
+    """Bone-white pixels, and what the header says of them. `ct_window` is centre and width in Hounsfield units."""
     try:
         _check_inflation(data)
-        header = pydicom.dcmread(io.BytesIO(data), force=True)
-        return _picture(header, _stored_values(header), ct_window), str(header.get("PatientID") or "").strip()
+        dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+        pixels, caution = _picture(dataset, _stored_values(dataset), ct_window)
+        return pixels, _header(dataset, ct.is_slice(dataset), caution)
     except UnreadableImage, MemoryError:
         raise
     except Exception as error:  # pydicom and its decoders raise nearly every type on a damaged file.
         raise UnreadableImage(f"the DICOM data is truncated or damaged ({' '.join(str(error).split())})") from None
+
+
+def read_header(data: bytes) -> Header:
+    """The ids alone. A damaged file has none, and decoding it says why."""
+    with suppress(Exception):
+        _check_inflation(data)
+        return _header(pydicom.dcmread(io.BytesIO(data), force=True, stop_before_pixels=True))
+    return Header()
+
+
+def _header(dataset: Dataset, is_ct_slice: bool = False, caution: str = "") -> Header:
+    def text(keyword: str) -> str:
+        return str(dataset.get(keyword) or "").strip()
+
+    return Header(
+        patient=text("PatientID"),
+        sex=text("PatientSex"),
+        accession=text("AccessionNumber"),
+        study=text("StudyInstanceUID"),
+        series=text("SeriesInstanceUID"),
+        instance=text("SOPInstanceUID"),
+        is_ct_slice=is_ct_slice,
+        other_than_slice=ct.other_than_slice(dataset),
+        caution=caution,
+    )
 
 
 def _check_inflation(data: bytes) -> None:
@@ -45,90 +79,103 @@ def _check_inflation(data: bytes) -> None:
         check_bytes(size)
 
 
-def _stored_values(header: Dataset) -> np.ndarray:
-    if not any(name in header for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+def _stored_values(dataset: Dataset) -> np.ndarray:
+    if dataset.get("Modality") in _DOCUMENT_MODALITIES:
+        raise NoPicture(f"it is a DICOM report or annotation ({dataset.Modality}), not a picture")
+    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise UnreadableImage("the DICOM file has no pixel data")
-    frames = int(header.get("NumberOfFrames") or 1)
+    frames = int(dataset.get("NumberOfFrames") or 1)
     if frames > 1:
         raise UnreadableImage(f"the DICOM file holds {frames} frames; save each as its own file")
-    check_pixels(header.Columns, header.Rows)
-    if "TransferSyntaxUID" not in header.file_meta:
-        implicit = header.original_encoding[0]
-        header.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-    syntax = header.file_meta.TransferSyntaxUID
-    try:
-        return pydicom_pixels.pixel_array(header, index=0)
-    except RuntimeError:
-        if syntax.is_compressed and "gdcm" not in pydicom_pixels.get_decoder(syntax).available_plugins:
-            raise UnreadableImage(
-                f"no installed decoder reads its {syntax.name} pixels; install the dicom extra: pip install '.[dicom]'"
-            ) from None
-        raise
+    check_pixels(dataset.Columns, dataset.Rows)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+    return pydicom_pixels.pixel_array(dataset, index=0, decoding_plugin=_plugin(dataset.file_meta.TransferSyntaxUID))
 
 
-def _picture(header: Dataset, stored: np.ndarray, ct_window: tuple[float, float] | None) -> np.ndarray:
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        colour = pydicom_pixels.apply_color_lut(stored, header)
-        return levels.stretch(levels.luma(colour), 0, 255 if colour.max() < 256 else 65535)
+def _plugin(syntax: UID) -> str:
+    """Always named. Left to itself pydicom prefers GDCM, if it is installed, which a damaged file can crash."""
+    with suppress(NotImplementedError):
+        decoder = pydicom_pixels.get_decoder(syntax)
+        if decoder.is_native:
+            return ""
+        for name in ("cxrtool", "pillow", "pydicom"):
+            if name in decoder.available_plugins:
+                return name
+    raise UnreadableImage(f"cxrtool cannot decode its {syntax.name} pixels; save it uncompressed")
+
+
+def _picture(dataset: Dataset, stored: np.ndarray, ct_window: Window) -> tuple[np.ndarray, str]:
+    """The pixels, and a caution if they are not what the header declares."""
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        colour = pydicom_pixels.apply_color_lut(stored, dataset)
+        return levels.stretch(levels.luma(colour), 0, 255 if colour.max() < 256 else 65535), ""
     if stored.ndim == 3:
-        return (
-            levels.luma(stored)
-            if stored.dtype == np.uint8
-            else levels.stretch(levels.luma(stored), 0, 2**header.BitsStored - 1)
-        )
+        grey = levels.luma(stored)
+        return grey if stored.dtype == np.uint8 else levels.stretch(grey, 0, 2**dataset.BitsStored - 1), ""
 
-    _lift_frame_attributes(header)
-    padding = _padding(header, stored)
+    _lift_frame_attributes(dataset)
+    padding = _padding(dataset, stored)
     if padding.all():
-        return np.zeros(stored.shape, np.uint8)
-    if header.get("RescaleSlope") is None or header.get("RescaleIntercept") is None:
-        header.RescaleSlope, header.RescaleIntercept = (
-            header.get("RescaleSlope") or 1,
-            header.get("RescaleIntercept") or 0,
-        )
-    values = pydicom_pixels.apply_modality_lut(stored, header)
+        return np.zeros(stored.shape, np.uint8), ""
+    if ct.is_slice(dataset):
+        stored = ct.with_true_sign(stored, dataset.get("BitsStored", 0))
+    values = _rescaled(dataset, stored)
 
-    if ct_window and _is_hounsfield(header):
-        shown = _window(values, *ct_window, "LINEAR_EXACT")
-    elif header.get("VOILUTSequence"):
-        table = header.VOILUTSequence[0]
-        looked_up = pydicom_pixels.apply_voi(np.rint(values).astype(np.int64), header)
-        shown = levels.stretch(looked_up, 0, max(2 ** table.LUTDescriptor[2] - 1, looked_up.max()))
-    elif header.get("WindowCenter") is not None and _first(header.get("WindowWidth") or 0) > 0:
-        shown = _window(values, _first(header.WindowCenter), _first(header.WindowWidth), header.get("VOILUTFunction"))
-    elif stored.dtype == np.uint8 and np.array_equal(values, stored):
-        shown = stored.copy()
+    offset, caution = None, ""
+    if ct_window and ct.is_slice(dataset):
+        offset = ct.offset(values[~padding], dataset)
+        if offset is None:
+            caution = "the CT values are not Hounsfield units, so the CT window was not applied"
+        elif offset:
+            caution = f"the CT values are not Hounsfield units; {offset:,} was subtracted, which puts air at -1,000"
+    if ct_window and offset is not None:
+        shown = _window(values, ct_window[0] + offset, ct_window[1], "LINEAR_EXACT")
     else:
-        # Bits Stored often overstates what a detector uses, which would leave the picture nearly black.
-        shown = levels.stretch(values, values[~padding].min(), values[~padding].max())
+        shown = _as_the_file_says(dataset, stored, values, padding)
 
     # In a MONOCHROME1 file, INVERSE restates the same inversion and does not add a second.
-    if header.PhotometricInterpretation == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE":
+    if dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE":
         shown = ~shown
     shown[padding] = 0
-    return shown
+    return shown, caution
 
 
-def _is_hounsfield(header: Dataset) -> bool:
-    """Scout views and 8-bit screen captures carry the CT modality too."""
-    return (
-        header.get("Modality") == "CT"
-        and header.BitsAllocated > 8
-        and "LOCALIZER" not in (header.get("ImageType") or ())
-    )
+def _rescaled(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
+    if dataset.get("ModalityLUTSequence"):
+        return _through(dataset.ModalityLUTSequence[0], stored, dataset)[0]
+    return stored * float(dataset.get("RescaleSlope") or 1) + float(dataset.get("RescaleIntercept") or 0)
 
 
-def _lift_frame_attributes(header: Dataset) -> None:
+def _as_the_file_says(dataset: Dataset, stored: np.ndarray, values: np.ndarray, padding: np.ndarray) -> np.ndarray:
+    if dataset.get("VOILUTSequence"):
+        entries, white = _through(dataset.VOILUTSequence[0], values, dataset)
+        return levels.stretch(entries, 0, white)
+    if dataset.get("WindowCenter") is not None and _first(dataset.get("WindowWidth") or 0) > 0:
+        return _window(values, _first(dataset.WindowCenter), _first(dataset.WindowWidth), dataset.get("VOILUTFunction"))
+    if stored.dtype == np.uint8 and np.array_equal(values, stored):
+        return stored.copy()
+    # Bits Stored often overstates what a detector uses, which would leave the picture nearly black.
+    return levels.stretch(values, *depth.extent(values[~padding]))
+
+
+def _through(table: Dataset, values: np.ndarray, dataset: Dataset) -> tuple[np.ndarray, int]:
+    signed = dataset.get("PixelRepresentation") == 1 or values.min() < 0
+    return look_up(values, table, signed, dataset.file_meta.TransferSyntaxUID.is_little_endian)
+
+
+def _lift_frame_attributes(dataset: Dataset) -> None:
     """Enhanced files keep their rescale and window inside functional groups."""
     for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-        for group in (header.get(groups) or [])[:1]:
+        for group in (dataset.get(groups) or [])[:1]:
             for macro in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
                 for item in (group.get(macro) or [])[:1]:
-                    header.update(item)
+                    dataset.update(item)
 
 
-def _padding(header: Dataset, stored: np.ndarray) -> np.ndarray:
-    ends = [header.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+def _padding(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
+    ends = [dataset.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     # A signed value is often written with the unsigned VR.
     ends = [int(np.array(end).astype(stored.dtype)) for end in ends if isinstance(end, int)]
     return (stored >= min(ends)) & (stored <= max(ends)) if ends else np.zeros(stored.shape, bool)

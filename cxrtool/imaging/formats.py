@@ -1,5 +1,6 @@
 """Which files are images."""
 
+import os
 import re
 
 from cxrtool.errors import UsageError
@@ -34,6 +35,22 @@ def parse_window(text: str) -> Window:
     if match := re.fullmatch(r"(-?\d+),\s*([1-9]\d+)", text):
         return float(match[1]), float(match[2])
     raise UsageError(f"--window {text}: give lung, file, or a centre and width in Hounsfield units, as in 40,400.")
+
+
+def show_window(window: Window) -> str:
+    """As one would type it after --window."""
+    return "file" if window is None else f"{window[0]:g},{window[1]:g}"
+
+
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in SUFFIXES
+
+
+def stem(path: str) -> str:
+    """A file's name without its image suffix. Any other dot is part of the name, as in a DICOM UID."""
+    name = path.rpartition("/")[2]
+    start, _, suffix = name.rpartition(".")
+    return start if start and f".{suffix.lower()}" in SUFFIXES else name
 
 
 def identify(data: bytes) -> str | None:

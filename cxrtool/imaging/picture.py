@@ -1,13 +1,15 @@
 """Any supported file to one upright, bone-white picture. The format is told by content, never by name."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from cxrtool.errors import UnreadableImage
-from cxrtool.imaging import levels, raster
+from cxrtool.imaging import levels, likeness, raster
 from cxrtool.imaging.formats import LUNG_WINDOW, Window, identify
+from cxrtool.imaging.header import NO_HEADER, Header
 from cxrtool.imaging.limits import check_bytes
 
 
@@ -16,7 +18,12 @@ class Picture:
     pixels: np.ndarray
     shape: tuple[int, ...]  # The file's own, which `pixels` may be a reduction of.
     format: str
-    patient: str = ""
+    header: Header
+
+    @property
+    def is_mask(self) -> bool:
+        """A CT slice can be nearly black and white in a narrow window."""
+        return not (self.header.is_ct_slice or self.header.other_than_slice) and likeness.is_mask(self.pixels)
 
 
 def decode(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = None) -> Picture:
@@ -26,22 +33,25 @@ def decode(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = No
     if kind == "DICOM":
         from cxrtool.imaging import dicom
 
-        pixels, patient = dicom.decode(data, ct_window)
+        pixels, header = dicom.decode(data, ct_window)
         shape = pixels.shape
     else:
-        (pixels, shape), patient = raster.decode(data, kind, enough), ""
-    if pixels.min() == pixels.max():
+        (pixels, shape), header = raster.decode(data, kind, enough), NO_HEADER
+    if pixels.min() == pixels.max() and not header.other_than_slice:
         raise UnreadableImage("the image is blank: every pixel has the same value")
-    return Picture(pixels, shape, kind, patient)
+    return Picture(pixels, shape, kind, header)
 
 
 def read_image(path: str | Path, ct_window: Window = LUNG_WINDOW) -> np.ndarray:
     """The image as float32 `(H, W)` in 0..1, bone white, at full size."""
     try:
         check_bytes(Path(path).stat().st_size)
-        return levels.to_float(decode(Path(path).read_bytes(), ct_window).pixels)
+        picture = decode(Path(path).read_bytes(), ct_window)
     except UnreadableImage as reason:
         raise UnreadableImage(f"{path}: {reason}") from None
+    if picture.header.caution:
+        warnings.warn(f"{path}: {picture.header.caution}.", stacklevel=2)
+    return levels.to_float(picture.pixels)
 
 
 def _what_it_is(data: bytes) -> str:

@@ -9,14 +9,15 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cxrtool.errors import UnreadableImage
-from cxrtool.imaging import grey_png, levels
+from cxrtool.imaging import deep_jpeg, depth, levels, png
 from cxrtool.imaging.limits import MAX_PIXELS, check_pixels
 
 _TIFF_BITS, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 _PNG_BITS_OFFSET = 24
 
 # Our own pixel limit applies, and damaged metadata does not harm the picture.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def decode(data: bytes, kind: str, enough: int | None = None) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -25,6 +26,9 @@ def decode(data: bytes, kind: str, enough: int | None = None) -> tuple[np.ndarra
     A JPEG decodes faster at a half, a quarter or an eighth of its size, and does where that leaves `enough` a side.
     """
     try:
+        if kind == "JPEG" and (frame := deep_jpeg.read_frame(data)) and not frame.is_ordinary:
+            pixels = _deep_jpeg(data)
+            return pixels, pixels.shape
         image = Image.open(io.BytesIO(data), formats=[kind])
         check_pixels(*image.size)
         _check_single(image)
@@ -43,7 +47,7 @@ def decode(data: bytes, kind: str, enough: int | None = None) -> tuple[np.ndarra
 
 
 def _pixels(image: Image.Image, data: bytes, kind: str) -> np.ndarray:
-    if kind == "PNG" and (plain := grey_png.decode(data, *image.size)) is not None:
+    if kind == "PNG" and (plain := png.decode_plain_grey(png.checked_chunks(data), *image.size)) is not None:
         return plain
     bits = data[_PNG_BITS_OFFSET] if kind == "PNG" else int(np.max(_tiff_tag(image, _TIFF_BITS, 8)))
     if bits == 16 and image.mode in ("RGB", "RGBA", "LA"):
@@ -51,7 +55,7 @@ def _pixels(image: Image.Image, data: bytes, kind: str) -> np.ndarray:
     inverted = _tiff_tag(image, _TIFF_PHOTOMETRIC, None) == _WHITE_IS_ZERO
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
-        pixels = _fill_range(np.asarray(image))
+        pixels = depth.fill_range(np.asarray(image))
         return ~pixels if inverted else pixels  # Pillow inverts only up to 8 bits.
     if image.has_transparency_data:
         grey_alpha = np.asarray(image.convert("RGBA").convert("LA"))
@@ -73,12 +77,18 @@ def _check_single(image: Image.Image) -> None:
         image.seek(0)
 
 
+def _deep_jpeg(data: bytes) -> np.ndarray:
+    values = deep_jpeg.decode(data)
+    grey = values if values.ndim == 2 else levels.luma(values)
+    return grey if grey.dtype == np.uint8 else depth.fill_range(grey)
+
+
 def _deep_colour(data: bytes) -> np.ndarray:
     """Pillow would drop the low byte of 16-bit colour."""
     bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if bgr is None:
         raise ValueError("its 16-bit pixels cannot be decoded")
-    grey = _fill_range(bgr if bgr.ndim == 2 else levels.luma(bgr[..., 2::-1]))
+    grey = depth.fill_range(bgr if bgr.ndim == 2 else levels.luma(bgr[..., 2::-1]))
     return _over_black(grey, bgr[..., 3]) if bgr.shape[2:] == (4,) else grey
 
 
@@ -86,13 +96,3 @@ def _over_black(grey: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     if alpha.min() == alpha.max():
         return np.ascontiguousarray(grey)
     return np.rint(grey * levels.to_float(alpha)).astype(grey.dtype)
-
-
-def _fill_range(values: np.ndarray) -> np.ndarray:
-    """Detectors write 10 to 14 bits into 16 without saying so: white is the least usual depth that fits."""
-    low, high = float(values.min()), float(values.max())
-    if low >= 0 and values.dtype.kind == "f" and high <= 1:
-        return levels.stretch(values, 0, 1)
-    if low >= 0 and high < 2**16:
-        return levels.stretch(values, 0, next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits))
-    return levels.stretch(values, low, high)

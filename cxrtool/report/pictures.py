@@ -9,6 +9,8 @@ import numpy as np
 
 from cxrtool.imaging.resize import to_square
 
+PREVIEW_MARK = "A preview by cxrtool decompose"  # In the file's metadata, by which a later preview may replace it.
+
 
 def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
@@ -60,5 +62,8 @@ def preview(
             for boundary in boundaries:
                 axes.axvline(boundary, color="#d55e00", linestyle="--")
         buffer = io.BytesIO()
-        figure.savefig(buffer, format=format)
+        if format == "jpg":
+            figure.savefig(buffer, format=format, pil_kwargs={"comment": PREVIEW_MARK})
+        else:
+            figure.savefig(buffer, format=format, metadata={"Title": PREVIEW_MARK})
     return buffer.getvalue()

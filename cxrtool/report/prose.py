@@ -93,12 +93,15 @@ def _data(samples: Samples) -> str:
     )
     kinds["of other classes"] = sum(each["files"] for each in record["label_map"] if each["class"] is None)
     excluded = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)
-    return (
+    sentences = [
         f"We used {count(counts.total(), 'image')} of {dataset.name} ({classes}) from "
         f"{count(len(patients), 'known patient')}, "
-        f"in grayscale and stretched to {dataset.size} x {dataset.size} pixels by area averaging. "
-        + (f"Excluded at ingest: {excluded}." if excluded else "No file was excluded.")
-    )
+        f"in grayscale and stretched to {dataset.size} x {dataset.size} pixels by area averaging.",
+        *dataset.decisions,
+        *dataset.cautions,
+        f"Excluded at ingest: {excluded}." if excluded else "No file was excluded.",
+    ]
+    return " ".join(sentences)
 
 
 def _model(result: Result) -> str:

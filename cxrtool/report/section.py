@@ -117,6 +117,11 @@ class Section:
         return f"{opening} {listing(behind, 6)} {claim} may come from how the images were collected."
 
     def cautions(self) -> list[str]:
+        outdated = [result.name for result in self.ranked if "was" in result.run and not result.variant]
+        found = [f"Outdated: {listing(outdated)}. The dataset was ingested again, and changed, after training."]
+        return [*(found if outdated else []), *self._cautions_on_samples()]
+
+    def _cautions_on_samples(self) -> list[str]:
         samples = self.samples
         if samples.external:
             absent = [name for at, name in enumerate(samples.classes) if at not in samples.labels]

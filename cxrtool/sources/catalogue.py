@@ -1,5 +1,6 @@
 """The public datasets that the five papers use, and how to get them."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,7 @@ CATALOGUE = {
     "cohen": PublicSet(
         "COVID-19 Image Data Collection (Cohen et al.), with a table of findings and patients",
         "https://github.com/ieee8023/covid-chestxray-dataset",
-        '--labels metadata.csv --where modality=X-ray --where "view=PA,AP,AP Supine"',
+        '--labels metadata.csv --where modality=X-ray --where "view=PA,AP,AP Supine" --where "finding!=todo"',
         "https://github.com/ieee8023/covid-chestxray-dataset/archive/584034aa7fbf06496741f11008d72fd791c8e443.zip",
     ),
     "radiography": PublicSet(
@@ -48,6 +49,31 @@ CATALOGUE = {
     "covidx": PublicSet("COVIDx label lists (COVID-Net)", "https://github.com/lindawangg/COVID-Net"),
     "covidgr": PublicSet("COVIDGR 1.0, positive and negative X-rays", "https://github.com/ari-dasci/OD-covidgr"),
 }
+
+
+@dataclass(frozen=True)
+class NamingScheme:
+    """How a public set names its files. The pattern's first group is the patient."""
+
+    title: str
+    prefix: str
+    pattern: re.Pattern[str]
+    beside: re.Pattern[str] | None = None  # Others use such names too, so it counts only beside names like these.
+
+
+NAMING_SCHEMES = (
+    # Its patients run from 00000001 to 00030805, so a date is none of them.
+    NamingScheme("NIH", "nih", re.compile(r"(000[0-3]\d{4})_\d{3}")),
+    NamingScheme("Kermany", "kermany", re.compile(r"(person\d+_(?:bacteria|virus))(?:_\d+)+")),
+    NamingScheme("Kermany", "kermany", re.compile(r"(NORMAL2-IM-\d{4}|(?:BACTERIA|VIRUS|NORMAL)-\d+)(?:-\d{4})+")),
+    NamingScheme(
+        "Kermany",
+        "kermany",
+        re.compile(r"(IM-\d{4})(?:-\d{4})+"),
+        beside=re.compile(r"person\d+_(?:bacteria|virus)_|NORMAL2-IM-"),
+    ),
+    NamingScheme("COVIDx CT", "covidx-ct", re.compile(r"((?:Normal|CP|NCP)_\d+)_\d+_\d{4}")),
+)
 
 
 def fetch(name: str, folder: Path, mirror: str | None = None) -> Path:

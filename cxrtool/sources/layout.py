@@ -1,41 +1,31 @@
 """What a file's folders say about it: its class, its split, and whether it is a sample at all."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from cxrtool.sources import vocabulary
 from cxrtool.sources.files import archive_stem
 
-_SPLITS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
-_SPLIT_FOLDER = re.compile(rf"(?:stage_\d_)?({'|'.join(_SPLITS)})(?:[ _-]?(?:set|data|images))?")
-_IMAGE_FOLDER = re.compile(r"(?:images?|imgs?)(?:_\d+)?")
+type Tree = dict[str, tuple[str, ...]]  # For each path, its folders below some level.
+
+_IMAGE_FOLDER = re.compile(r"(?:images?|imgs?)(?:[ _-]?\d+)?")
 _MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?(?:masks?|segmentations?|annotations?)")
 _MASK_FILE = re.compile(r"[ _.-](?:mask|seg)\.\w+$", re.IGNORECASE)
-_DOCUMENT_FOLDERS = {"docs", "figures"}
-_STRAY_SHARE, _MOST_CLASSES = 0.02, 20
-
-
-def split_name(text: str) -> str:
-    """train, val or test, however it is spelled; otherwise empty."""
-    match = _SPLIT_FOLDER.fullmatch(text.strip().lower())
-    return _SPLITS[match[1]] if match else ""
+_DOCUMENT_FOLDERS = {"docs", "figures", "plots", "assets", "screenshots"}
+_STRAY_SHARE = 0.02
 
 
 def split_of(path: str) -> str:
-    return next(filter(None, map(split_name, folders(path))), "")
+    return next(filter(None, map(vocabulary.split_name, folders(path))), "")
 
 
-def is_mask(path: str) -> bool:
-    return bool(_MASK_FILE.search(path)) or any(_MASK_FOLDER.fullmatch(name.lower()) for name in folders(path))
+def named_as_masks(paths: Sequence[str]) -> set[str]:
+    """A folder that holds every image, such as `Lung Segmentation`, says nothing about any of them."""
+    shared = len(os.path.commonprefix([folders(path) for path in paths]))  # noqa: RUF071 (Tuples, not text.)
+    return {path for path in paths if _MASK_FILE.search(path) or _has_mask_folder(folders(path)[shared:])}
 
 
 def folders(path: str) -> tuple[str, ...]:
@@ -43,31 +33,45 @@ def folders(path: str) -> tuple[str, ...]:
     return _folder_names(path.rpartition("/")[0])
 
 
-def folder_classes(paths: Iterable[str], source_name: str) -> dict[str, str]:
-    """The class of each path that has one: its folder at the first level where the tree forks."""
+def class_trees(paths: Iterable[str], source_name: str) -> dict[str, Tree]:
+    """The folders at the first level where the tree forks, each with the paths inside it."""
     below = {path: _telling_folders(folders(path)) for path in paths}
     parent = source_name
     while True:
-        children: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+        children: dict[str, Tree] = defaultdict(dict)
         for path, names in below.items():
             while names[:1] == (parent,) and len(names) > 1:  # A second copy, nested under the same name.
                 names = names[1:]
             if names and names[0].lower() not in _DOCUMENT_FOLDERS:
                 children[names[0]][path] = names[1:]
         if not children:
-            return {path: parent for path, names in below.items() if not names}
+            return {parent: {path: () for path, names in below.items() if not names}}
         largest = max(children, key=lambda name: len(children[name]))
-        if len(children) > 1 and not _is_wrapper(children[largest], len(below)):
-            return {path: name for name, inside in children.items() for path in inside}
+        if len(children) > 1 and not _is_wrapper(largest, children):
+            return children
         if len(children) == 1 and not any(children[largest].values()) and 2 * len(children[largest]) < len(below):
-            return {path: parent for path, names in below.items()}
+            return {parent: dict.fromkeys(below, ())}
         parent, below = largest, children[largest]
 
 
-def _is_wrapper(inside: dict[str, tuple[str, ...]], total: int) -> bool:
-    """Whether a folder holds the class folders, and its siblings only a few stray pictures."""
-    subfolders = {names[:1] for names in inside.values()}
-    return len(inside) >= (1 - _STRAY_SHARE) * total and () not in subfolders and 2 <= len(subfolders) <= _MOST_CLASSES
+def subfolders(tree: Tree) -> set[str]:
+    return {names[0] for names in tree.values() if names}
+
+
+def _is_wrapper(name: str, children: dict[str, Tree]) -> bool:
+    """Whether a folder holds the class folders, and its siblings only a few stray pictures and no rare class."""
+    inside, total = children[name], sum(map(len, children.values()))
+    if len(inside) < (1 - _STRAY_SHARE) * total or not all(inside.values()) or len(subfolders(inside)) < 2:
+        return False
+    if any(vocabulary.names_finding(sibling) for sibling in children if sibling != name):
+        return False
+    holds_findings = any(map(vocabulary.names_finding, subfolders(inside)))
+    return vocabulary.names_origin(name) or (holds_findings and not vocabulary.names_finding(name))
+
+
+@lru_cache(4096)
+def _has_mask_folder(names: tuple[str, ...]) -> bool:
+    return any(_MASK_FOLDER.fullmatch(name.lower()) for name in names)
 
 
 @lru_cache(4096)
@@ -77,4 +81,6 @@ def _folder_names(folder: str) -> tuple[str, ...]:
 
 @lru_cache(4096)
 def _telling_folders(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for name in names if not split_name(name) and not _IMAGE_FOLDER.fullmatch(name.lower()))
+    return tuple(
+        name for name in names if not vocabulary.split_name(name) and not _IMAGE_FOLDER.fullmatch(name.lower())
+    )

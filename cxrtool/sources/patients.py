@@ -1,41 +1,95 @@
-"""Patient ids from file names."""
+"""Everything that says whose an image is, from its rows and its path."""
 
 import re
-import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 
-from cxrtool.errors import UsageError
+from cxrtool.imaging import formats
+from cxrtool.sources import vocabulary
+from cxrtool.sources.catalogue import NAMING_SCHEMES, NamingScheme
+from cxrtool.sources.source import Image, Source
+from cxrtool.sources.tables.folder_keys import numbered_role
+from cxrtool.sources.tables.roles import Row
+from cxrtool.sources.tables.table import Table
 
-_PUBLIC_SCHEMES = {
-    "nih": re.compile(r"(\d{8})_\d{3}"),
-    "kermany": re.compile(
-        r"(person\d+_(?:bacteria|virus))(?:_\d+)+|((?:NORMAL2-)?IM-\d{4}|(?:BACTERIA|VIRUS|NORMAL)-\d+)(?:-\d{4})+"
-    ),
-}
-
-
-def public_id(path: str) -> str:
-    """The patient under a public set's naming scheme, who is the same person in every source; otherwise empty."""
-    stem = path.rpartition("/")[2].partition(".")[0]
-    for scheme, pattern in _PUBLIC_SCHEMES.items():
-        if match := pattern.fullmatch(stem):
-            return f"{scheme}-{match[match.lastindex or 0].lstrip('0')}"
-    return ""
+_ROBOFLOW = r"(?:_(?:jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+"
+_ALTERED = r"(?:[ _-]+(?:aug|augmented|h?flip|flipped|mirror|mirrored|rot|rotated|copy)[ _-]?\d*)+"
+_COPY = re.compile(rf"(.+?)(?:{_ROBOFLOW}|{_ALTERED})+", re.IGNORECASE)
+_PATIENT_FILE = re.compile(r"(?:patient|subject)[ _-]?\d+", re.IGNORECASE)
+_VIEWER_FILE = re.compile(r"(IM-\d{4})(?:-\d{4})+")
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise UsageError(f"--patient-pattern {pattern}: not a regular expression ({error}).") from None
+class Kind(Enum):
+    """The surest come first."""
+
+    STATED = auto()  # A patient id where the user said that it is.
+    PATIENT = auto()  # One where such ids usually are, which may yet be a placeholder or name an image.
+    PUBLIC = auto()  # A public set's, which means the same person everywhere.
+    NAMED = auto()  # A name such as patient7: the patient id, unless there is a better one.
+    CASE = auto()  # A case number, which is a patient's or an examination's.
+    ORIGINAL = auto()  # The name of the file that this is an altered copy of.
+    EXAM = auto()  # One examination, and so one person.
+    NEIGHBOUR = auto()  # A small folder or series, which is probably one person.
 
 
-def pattern_id(pattern: re.Pattern[str], path: str) -> str:
-    """The first group, or else the whole match, in the file's name or failing that its path."""
-    match = pattern.search(path.rpartition("/")[2]) or pattern.search(path)
-    return (match[min(1, pattern.groups)] or "") if match else ""
+@dataclass(frozen=True, slots=True)
+class Clue:
+    kind: Kind
+    origin: str  # Such as "the column mrn".
+    value: str
 
 
-def comparable(patient: str) -> str:
-    """Spreadsheets change case, spacing and leading zeros; none of them makes another person."""
-    text = " ".join(unicodedata.normalize("NFKC", patient).casefold().split())
-    return (text.lstrip("0") or "0") if text.isdigit() else text
+class PathClues:
+    """Some names mean a patient only in the company of others."""
+
+    def __init__(self, source: Source) -> None:
+        stems = [formats.stem(image.file.name) for image in source.images]
+        self._original_of = {stem: match[1] for stem in stems if (match := _COPY.fullmatch(stem))}
+        self._originals = set(self._original_of.values())
+        originals = {self._original_of.get(stem, stem) for stem in stems}
+        self._schemes = [
+            scheme for scheme in NAMING_SCHEMES if not scheme.beside or any(map(scheme.beside.match, originals))
+        ]
+
+    def of(self, image: Image) -> Iterator[Clue]:
+        stem = formats.stem(image.file.name)
+        stem = self._original_of.get(stem, stem)
+        if stem in self._originals:
+            yield Clue(Kind.ORIGINAL, "the names of altered copies", stem)
+        public = [clue for scheme in self._schemes if (clue := _public(scheme, stem, image))]
+        yield from public
+        if match := _PATIENT_FILE.match(stem):
+            yield Clue(Kind.NAMED, "the file names", match[0])
+        if not public and (match := _VIEWER_FILE.fullmatch(stem)):
+            yield Clue(Kind.NEIGHBOUR, "a viewer's series numbers", "/".join([*image.folders, match[1]]))
+        yield from _of_folders(image.folders)
+
+
+def of_row(table: Table, row: Row, stated: str | None) -> Iterator[Clue]:
+    roles = table.roles
+    kinds = {
+        **dict.fromkeys(roles.patients, Kind.PATIENT),
+        **dict.fromkeys(roles.cases, Kind.CASE),
+        **dict.fromkeys(roles.exams, Kind.EXAM),
+    }
+    for column, kind in kinds.items():
+        if value := table.value(row, column):
+            yield Clue(Kind.STATED if column == stated else kind, f"the column {column}", value)
+
+
+def _public(scheme: NamingScheme, stem: str, image: Image) -> Clue | None:
+    match = scheme.pattern.fullmatch(stem.partition(".")[0])
+    if not match or (scheme.beside and image.file.name.lower().endswith(".dcm")):
+        return None
+    return Clue(Kind.PUBLIC, f"{scheme.title} file names", f"{scheme.prefix}-{match[1].lstrip('0')}")
+
+
+def _of_folders(folders: Sequence[str]) -> Iterator[Clue]:
+    # The deepest, as MIMIC files p10000032 under p10.
+    if patient := next((name for name in reversed(folders) if numbered_role(name) == "patient"), None):
+        yield Clue(Kind.NAMED, "the folder names", patient)
+        return
+    for depth, name in enumerate(folders[1:], 2):
+        if numbered_role(name) or (any(map(str.isdigit, name)) and not vocabulary.words(name) and len(name) > 1):
+            yield Clue(Kind.NEIGHBOUR, "numbered folders", "/".join(folders[:depth]))

@@ -38,8 +38,11 @@ def draw(label: str, random: np.random.Generator, size: int = 128) -> tuple[np.n
 def write(folder: Path, per_class: int, seed: int = 0) -> None:
     """Class folders, and a table that gives every two images a patient."""
     random = np.random.default_rng(seed)
+    cohort = f"seed{seed}-" if seed else ""  # Equal ids would mean the same people.
     patients = {
-        f"{label}/{label}-{index:04}.png": f"{label}-{index // 2}" for label in CLASSES for index in range(per_class)
+        f"{label}/{label}-{index:04}.png": f"{cohort}{label}-{index // 2}"
+        for label in CLASSES
+        for index in range(per_class)
     }
     files = {name: cv2.imencode(".png", draw(name.partition("/")[0], random)[0])[1].tobytes() for name in patients}
     files["patients.csv"] = "".join(

@@ -2,11 +2,15 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from cxrtool.errors import UsageError
 from cxrtool.messages import listing, warn
-from cxrtool.sources.table import Table
+from cxrtool.sources.spelling import label_key
+from cxrtool.sources.tables.roles import Row
+from cxrtool.sources.tables.table import Table
+from cxrtool.sources.vocabulary import is_undecided
 
 
 def split_list(values: Iterable[str]) -> list[str]:
@@ -19,11 +23,16 @@ def matches(pattern: str, name: str) -> bool:
     return bool(re.fullmatch(".*".join(map(re.escape, pattern.casefold().split("*"))), name.casefold(), re.DOTALL))
 
 
+def matches_label(pattern: str, label: str) -> bool:
+    """Also blind to the spelling of a whole label."""
+    return label_key(pattern) == label_key(label) or matches(pattern, label)
+
+
 def find_classes(patterns: Iterable[str], classes: Sequence[str], option: str) -> list[str]:
     """The classes that the patterns name, in the order of `classes`."""
     found = set()
     for pattern in patterns:
-        named = [pattern] if pattern in classes else [name for name in classes if matches(pattern, name)]
+        named = [pattern] if pattern in classes else [name for name in classes if matches_label(pattern, name)]
         if not named:
             raise UsageError(f"{option} {pattern}: there is no such class. The classes are: {listing(classes, 40)}.")
         found.update(named)
@@ -32,52 +41,80 @@ def find_classes(patterns: Iterable[str], classes: Sequence[str], option: str) -
 
 def parse_map(options: Iterable[str]) -> dict[str, str]:
     """OLD=NEW pairs. A label may hold a comma with or without quotes, as only a pair holds an equals sign."""
-    renames = {}
+    renames: dict[str, str] = {}
     for option in options:
         items = split_list([option])
         for pair in items if all("=" in item for item in items) else [option]:
             old, equals, new = (part.strip().strip('"') for part in pair.rpartition("="))
             if not (old and equals and new):
                 raise UsageError(f"--map {option}: write it as OLD=NEW.")
-            renames[old] = new
+            if renames.setdefault(old, new) != new:
+                raise UsageError(f"--map gives {old} two new names: {renames[old]} and {new}.")
     return renames
 
 
 def rename(labels: Sequence[str], renames: Mapping[str, str]) -> dict[str, str]:
-    """Each label's new name. An exact name wins over a pattern, and a lone `*` takes what no other rule names."""
+    """Each label's new name. An exact name wins over a pattern, and a lone `*` takes what no other rule names.
+
+    A label such as `todo` is no finding, so where only the lone `*` would take it, it gets no name at all.
+    """
     for old in renames:
         find_classes([old], labels, "--map")
-    rules = sorted(renames, key=lambda old: ("*" in old) + (old == "*"))
-    return {label: next((renames[old] for old in rules if matches(old, label)), label) for label in labels}
+    renamed = {}
+    for label in labels:
+        fitting = [old for old in renames if old != "*" and matches_label(old, label)]
+        rules = [old for old in fitting if old == label] or [old for old in fitting if "*" not in old] or fitting
+        if len({label_key(renames[old]) for old in rules}) > 1:
+            raise UsageError(
+                f"--map: the label {label!r} fits both {' and '.join(f'{old}={renames[old]}' for old in rules)}. "
+                f'Narrow the patterns, or give this label a rule of its own, as in --map "{label}={renames[rules[0]]}".'
+            )
+        if rules:
+            renamed[label] = renames[rules[0]]
+        elif "*" not in renames or not is_undecided(label):
+            renamed[label] = renames.get("*", label)
+    return renamed
 
 
-def row_filter(conditions: Iterable[str], tables: Sequence[Table]) -> Callable[[Table, dict[str, str]], bool]:
-    """A test of all conditions, COL=A,B or COL!=A,B. Each applies to the tables that have its column."""
-    parsed = []
-    for condition in conditions:
-        match = re.fullmatch(r"\s*(.+?)\s*(!?=)(.*)", condition)
-        if not match:
-            raise UsageError(f"--where {condition}: write it as COLUMN=A,B or COLUMN!=A,B.")
-        if not tables:
-            raise UsageError(f"--where {condition}: there is no label table. Name one with --labels.")
-        columns = {table.name: column for table in tables if (column := table.column(match[1]))}
-        if not columns:
-            known = listing(dict.fromkeys(column for table in tables for column in table.columns), 40)
-            raise UsageError(f"--where {condition}: there is no column {match[1]!r}. The columns are: {known}.")
-        present = {row[columns[table.name]] for table in tables if table.name in columns for row in table.rows}
-        accepted = set()
-        for pattern in split_list([match[3]]) or [""]:
-            found = {value for value in present if matches(pattern, value)}
-            if not found:
-                warn(f"--where {condition}: no row has {pattern!r}. The values are: {listing(sorted(present))}.")
-            accepted |= found
-        parsed.append((columns, accepted, match[2] == "="))
+@dataclass(frozen=True)
+class _Condition:
+    columns: dict[Table, str]
+    values: set[str]
+    wanted: bool
 
-    def keep(table: Table, row: dict[str, str]) -> bool:
+
+class Conditions:
+    """COL=A,B or COL!=A,B. Each applies to the tables that have its column."""
+
+    def __init__(self, conditions: Iterable[str], tables: Sequence[Table]) -> None:
+        self._conditions = [_parse_condition(condition, tables) for condition in conditions]
+
+    def apply_to(self, table: Table) -> bool:
+        return any(table in condition.columns for condition in self._conditions)
+
+    def keep(self, table: Table, row: Row) -> bool:
         return all(
-            (row[columns[table.name]] in values) == wanted
-            for columns, values, wanted in parsed
-            if table.name in columns
+            (row[condition.columns[table]] in condition.values) == condition.wanted
+            for condition in self._conditions
+            if table in condition.columns
         )
 
-    return keep
+
+def _parse_condition(condition: str, tables: Sequence[Table]) -> _Condition:
+    match = re.fullmatch(r"\s*(.+?)\s*(!?=)(.*)", condition)
+    if not match:
+        raise UsageError(f"--where {condition}: write it as COLUMN=A,B or COLUMN!=A,B.")
+    if not tables:
+        raise UsageError(f"--where {condition}: there is no label table. Name one with --labels.")
+    columns = {table: column for table in tables if (column := table.column(match[1]))}
+    if not columns:
+        known = listing(dict.fromkeys(column for table in tables for column in table.columns), 40)
+        raise UsageError(f"--where {condition}: there is no column {match[1]!r}. The columns are: {known}.")
+    present = {row[column] for table, column in columns.items() for row in table.rows}
+    accepted = set()
+    for pattern in split_list([match[3]]) or [""]:
+        found = {value for value in present if matches_label(pattern, value)}
+        if not found:
+            warn(f"--where {condition}: no row has {pattern!r}. The values are: {listing(sorted(present))}.")
+        accepted |= found
+    return _Condition(columns, accepted, match[2] == "=")

@@ -1,41 +1,56 @@
-"""One folder or archive that the user named, sorted into images, masks and tables."""
+"""One folder or archive that the user named, sorted into images, tables and what is left out."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from cxrtool.errors import CxrError, UsageError
-from cxrtool.sources import layout, table
-from cxrtool.sources.files import File, archive_stem, clean_name, list_files
+from cxrtool.sources import layout, parallel_folders
+from cxrtool.sources.archives import Lister
+from cxrtool.sources.files import File, archive_stem, clean_name
+
+_UNREAD_FORMATS = {
+    r"\.np[yz]": "NumPy arrays are not read; save each picture as a PNG file",
+    r"\.(nii|nii\.gz|mh[ad]|nrrd)": "volumes such as NIfTI are not read; save each slice as a DICOM or PNG file",
+    r"\.(h5|hdf5|mat|parquet|tfrec|tfrecords?)": "packed arrays are not read; save each picture as a PNG file",
+    r"\.(7z|rar|(zip|7z|tar|tar\.gz)\.(\d{3}|a[a-z])|z\d\d)": "this kind of archive is not read; unpack it first",
+    r"\.(dcm|png|jpe?g|tiff?)\.(gz|bz2|xz|zst)": "compressed images are not read; unpack them first",
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    source: str
+    file: str
+    kind: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Image:
+    source: str
+    file: File
+    folders: tuple[str, ...]  # From the source's own name down.
+
+
+@dataclass(frozen=True, eq=False)
 class Source:
     name: str
-    origin: str
-    images: list[File]
-    masks: list[File]
+    path: Path
+    images: list[Image]
     others: list[File]
+    left_out: list[LeftOut]
 
-    @property
-    def tables(self) -> list[File]:
-        return [file for file in self.others if file.path.lower().endswith(table.SUFFIXES)]
+    def folders_of(self, path: str) -> tuple[str, ...]:
+        return (*self.name.split("/"), *layout.folders(path))
 
 
 def open_sources(paths: Sequence[Path], stack: ExitStack) -> list[Source]:
-    sources = []
-    for path, name in zip(paths, source_names(paths)):
-        source = Source(name, clean_name(str(path.resolve())), [], [], [])
-        for file in list_files(path, stack):
-            (
-                source.others if not file.is_image() else source.masks if layout.is_mask(file.path) else source.images
-            ).append(file)
-        if not source.images:
-            raise CxrError(f"{path} holds no images. Give a folder or archive with one folder of images per class.")
-        sources.append(source)
-    return sources
+    lister = Lister(stack)
+    return [_open(path, name, lister.files(path)) for path, name in zip(paths, source_names(paths))]
 
 
 def source_names(paths: Sequence[Path]) -> list[str]:
@@ -48,3 +63,38 @@ def source_names(paths: Sequence[Path]) -> list[str]:
             if len(set(names)) == len(names):
                 return names
     raise UsageError("The same source is named twice.")
+
+
+def _open(path: Path, name: str, files: list[File]) -> Source:
+    source = Source(name, path, [], [], [])
+    pictures = []
+    for file in files:
+        if file.is_image():
+            pictures.append(file)
+        elif reason := _why_unread(file.name):
+            source.left_out.append(LeftOut(name, file.path, "unread format", reason))
+        else:
+            source.others.append(file)
+
+    masks = layout.named_as_masks([file.path for file in pictures])
+    masks |= parallel_folders.masks([file for file in pictures if file.path not in masks])
+    copies = parallel_folders.copies([file for file in pictures if file.path not in masks])
+    for file in pictures:
+        if file.path in masks:
+            source.left_out.append(LeftOut(name, file.path, "mask", "it is a mask"))
+        elif file.path in copies:
+            reason = f"it is another version of {copies[file.path]}"
+            source.left_out.append(LeftOut(name, file.path, "version", reason))
+        else:
+            source.images.append(Image(name, file, source.folders_of(file.path)))
+
+    if not source.images and source.left_out:
+        example = source.left_out[0]
+        raise CxrError(f"{path} holds no images that cxrtool can use. {example.file}: {example.reason}.")
+    if not source.images:
+        raise CxrError(f"{path} holds no images. Give a folder or archive with one folder of images per class.")
+    return source
+
+
+def _why_unread(name: str) -> str:
+    return next((reason for suffix, reason in _UNREAD_FORMATS.items() if re.search(f"{suffix}$", name.lower())), "")

@@ -16,11 +16,11 @@ from cxrtool.evaluation.shortcuts import DESCRIPTIONS
 from cxrtool.messages import count, listing, warn
 from cxrtool.stages import duplicates, results, shortcuts
 from cxrtool.stages import split as splitting
-from cxrtool.stages.publish import publish
 from cxrtool.stages.report import code_version
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.keys import key_of
-from cxrtool.store.workspace import file_name
+from cxrtool.store.names import file_name
+from cxrtool.store.outputs import publish
 
 _MOST_PICTURED = 48
 
@@ -32,10 +32,11 @@ def audit(dataset: Dataset, against: Dataset | None = None, out: Path | None = N
     entry = workspace.entry(
         "audits", key_of(code_version(), [(each.name, each.key) for each in (dataset, against) if each])
     )
-    out = out or workspace.root / "audit" / file_name(dataset.name)
+    out = out or workspace.output(f"audit/{file_name(dataset.name)}")
     with workspace.in_use():
         entry.build(lambda folder: _write(dataset, against, folder))
-        publish(entry, out)
+        with workspace.lock("publishing"):
+            publish(entry.outputs(), out, "audit")
         return {**entry.json("value.json"), "page": str(out / "index.html")}
 
 

@@ -9,25 +9,33 @@ import numpy as np
 
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.evaluation import duplicates as near
+from cxrtool.imaging.formats import show_window
 from cxrtool.messages import listing, progress
 from cxrtool.sources import selection
+from cxrtool.sources.spelling import label_key
 from cxrtool.stages import duplicates
 from cxrtool.stages.features import Features
 from cxrtool.stages.model import Model
+from cxrtool.stages.overlap import overlap
 from cxrtool.stages.runs import Evaluation, Run
-from cxrtool.stages.samples import PUBLIC
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.keys import key_of
 from cxrtool.store.shards import in_batches
 
-VERSION = 1
+VERSION = 2
 
 
 def evaluate(
-    run: Run, dataset: Dataset, renames: Sequence[str] = (), classes: Sequence[str] = (), trust: Sequence[Path] = ()
+    run: Run,
+    dataset: Dataset,
+    renames: Sequence[str] = (),
+    classes: Sequence[str] = (),
+    trust: Sequence[Path] = (),
+    separate_patients: bool = False,
 ) -> Evaluation:
     if dataset.record["content"] == run.dataset.record["content"]:
         raise UsageError(f"{run.name} was trained on {dataset.name}. Name another dataset with --dataset.")
+    _require_same_window(run, dataset)
     mapping = _map_classes(run, dataset, selection.parse_map(renames), classes)
 
     def write(folder: Path) -> None:
@@ -36,7 +44,7 @@ def evaluate(
             [run.split.classes.index(mapping[name]) if name in mapping else -1 for name in dataset.classes]
         )[dataset.labels]
         patients = duplicates.groups_of(dataset)
-        copies, relatives = _overlap(run, dataset, patients)
+        copies, relatives = overlap(run, dataset, patients, separate_patients)
         summary: dict[str, Any] = {
             "near_duplicates": int((copies & (labels >= 0)).sum()),
             "same_patient": int((relatives & ~copies & (labels >= 0)).sum()),
@@ -44,15 +52,17 @@ def evaluate(
         labels[relatives] = -1
         rows = np.flatnonzero(labels >= 0)
         if not len(rows):
+            advice = " If the two datasets only number their patients alike, add --separate-patients."
             raise CxrError(
                 f"Nothing is left to score: every image of {dataset.name} is a training image or of a training patient."
+                + (advice if summary["same_patient"] and not separate_patients else "")
             )
         np.savez(folder / "scores.npz", labels=labels, patients=patients, probabilities=_score(model, dataset, rows))
         summary |= {"images": len(rows), "samples": key_of(dataset.record["content"], labels.tolist()), "map": mapping}
         (folder / "value.json").write_text(json.dumps(summary))
 
     workspace = run.workspace
-    key = key_of(VERSION, near.VERSION, run.record["folds"], run.dataset.key, dataset.key, mapping)
+    key = key_of(VERSION, near.VERSION, run.record["folds"], run.dataset.key, dataset.key, mapping, separate_patients)
     record = {
         "name": f"{run.name}@{dataset.name}",
         "run": run.record,
@@ -63,6 +73,16 @@ def evaluate(
         workspace.entry("scores", key).build(write)
         workspace.names("evaluations").put(record)
     return Evaluation(workspace, record)
+
+
+def _require_same_window(run: Run, dataset: Dataset) -> None:
+    """Shards hold windowed pixels, so a slice cannot be shown to the model in another window."""
+    trained, given = run.dataset.record["window"], dataset.record["window"]
+    if trained != given and run.dataset.has_ct_slices and dataset.has_ct_slices:
+        raise CxrError(
+            f"{run.name} was trained on CT slices in the window {show_window(trained)}, but {dataset.name} was "
+            f"ingested in {show_window(given)}. Ingest it again with --window={show_window(trained)}."
+        )
 
 
 def _score(model: Model, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -86,15 +106,12 @@ def _cached_features(model: Model, dataset: Dataset) -> np.ndarray | None:
 
 def _map_classes(run: Run, dataset: Dataset, renames: Mapping[str, str], only: Sequence[str]) -> dict[str, str]:
     """The run's class for each chosen class of the dataset. Case and punctuation do not matter."""
-
-    def plain(name: str) -> str:
-        return "".join(filter(str.isalnum, name.casefold())) or name
-
-    known = {plain(name): name for name in run.split.classes} | {name: name for name in run.split.classes}
+    known = {label_key(name): name for name in run.split.classes}
     renamed = selection.rename(dataset.classes, renames)
     mapping = {
-        name: known.get(renamed[name]) or known.get(plain(renamed[name]), "")
+        name: renamed[name] if renamed[name] in run.split.classes else known.get(label_key(renamed[name]), "")
         for name in selection.find_classes(only or ["*"], dataset.classes, "--classes")
+        if name in renamed
     }
     if unknown := [name for name, target in mapping.items() if not target]:
         raise UsageError(
@@ -103,37 +120,6 @@ def _map_classes(run: Run, dataset: Dataset, renames: Mapping[str, str], only: S
             f'Map each, as in --map "{unknown[0]}={run.split.classes[0]}", or leave it out with --classes.'
         )
     return mapping
-
-
-def _overlap(run: Run, dataset: Dataset, patients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The dataset's near-duplicates of training images; and those with all images of their or training patients."""
-    trained = np.zeros(len(run.dataset), bool)
-    trained[run.split.training_rows] = True
-    pairs = [pair[:2] for pair in duplicates.between(dataset, run.dataset)]
-    # A copy of any image of a training patient shows that patient, even if its own class was not trained on.
-    of_patient = np.isin(run.split.patients, run.split.patients[trained])
-    copies, related = np.zeros((2, len(dataset)), bool)
-    copies[[own for own, other in pairs if trained[other]]] = True
-    related[[own for own, other in pairs if of_patient[other]]] = True
-
-    same_scope = _same_scopes(dataset, run.dataset, pairs)
-    seen = {tuple(each) for ids, counts in zip(run.dataset.samples["ids"], of_patient) if counts for each in ids}
-    related |= [
-        any((other, bare) in seen for scope, bare in ids for other in same_scope.get(scope, ()))
-        for ids in dataset.samples["ids"]
-    ]
-    return copies, np.isin(patients, patients[related])
-
-
-def _same_scopes(first: Dataset, second: Dataset, pairs: Sequence[tuple[int, int]]) -> dict[str, set[str]]:
-    """Where ids may be compared: public schemes, one folder or table, or sources that give a shared image one id."""
-    same = {PUBLIC: {PUBLIC}}
-    for scope, origin in first.record["origins"].items():
-        same[scope] = {other for other, where in second.record["origins"].items() if where == origin}
-    for own, other in pairs:
-        for scope, bare in first.samples["ids"][own]:
-            same.setdefault(scope, set()).update(theirs for theirs, id in second.samples["ids"][other] if id == bare)
-    return same
 
 
 def summarise(evaluation: Evaluation) -> dict[str, Any]:

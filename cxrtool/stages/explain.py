@@ -1,6 +1,6 @@
 """Overlays that show where a model looked, and how much each mode counted."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +8,24 @@ import cv2
 import numpy as np
 
 from cxrtool import parallel
+from cxrtool.own_files import OVERLAY_SUFFIX
 from cxrtool.report.pictures import overlay
 from cxrtool.report.text import to_csv
+from cxrtool.stages.decoding import Facts
 from cxrtool.stages.model import Model
-from cxrtool.store.disk import replacing
+from cxrtool.store.outputs import publish
 from cxrtool.training import heads
 from cxrtool.training.gradcam import GradCam
 
 _SIDE = 64
+_TABLE = "explanations.csv"
 
 
 class Explainer:
-    def __init__(self, model: Model, folds: Sequence[int], out: Path) -> None:
-        self.model, self.folds, self.out = model, folds, out
+    """Draws into a scratch folder, so that the user's gets all of the files or none."""
+
+    def __init__(self, model: Model, folds: Sequence[int], scratch: Path) -> None:
+        self.model, self.folds, self.scratch = model, folds, scratch
         self._cams: dict[Any, GradCam] = {}
         self._written: dict[str, dict[str, Any]] = {}
 
@@ -53,20 +58,19 @@ class Explainer:
         self,
         names: Sequence[str],
         images: Sequence[np.ndarray],
-        facts: Sequence[Any],
+        facts: Sequence[Facts],
         components: np.ndarray,
         classes: np.ndarray,
     ) -> None:
         heat, shares = self.maps(components, classes)
-        self.out.mkdir(parents=True, exist_ok=True)
         drawn = parallel.thread_map(
-            lambda at: overlay(images[at], heat[at], (facts[at]["height"], facts[at]["width"])), range(len(names))
+            lambda at: overlay(images[at], heat[at], (facts[at].height, facts[at].width)), range(len(names))
         )
         for at, (name, picture) in enumerate(zip(names, drawn)):
             stem = name.replace("/", "_").lstrip("._")[-60:]
-            file = f"{stem}.gradcam.png"
-            file = f"{stem}.{len(self._written)}.gradcam.png" if file.casefold() in self._written else file
-            (self.out / file).write_bytes(picture)
+            file = stem + OVERLAY_SUFFIX
+            file = f"{stem}.{len(self._written)}{OVERLAY_SUFFIX}" if file.casefold() in self._written else file
+            (self.scratch / file).write_bytes(picture)
             modes = {f"mode_{mode}": float(share[at]) for mode, share in shares.items()}
             self._written[file.casefold()] = {
                 "file": name,
@@ -75,10 +79,12 @@ class Explainer:
                 **modes,
             }
 
-    def finish(self) -> list[dict[str, Any]]:
-        rows = list(self._written.values())
-        with replacing(self.out / "explanations.csv") as handle:
-            handle.write(to_csv(list(rows[0]), (list(row.values()) for row in rows)).encode())
+    def finish(self, out: Path, left_out: Container[str]) -> list[dict[str, Any]]:
+        rows = [row for row in self._written.values() if row["file"] not in left_out]
+        if rows:
+            (self.scratch / _TABLE).write_text(to_csv(list(rows[0]), (list(row.values()) for row in rows)), "utf-8")
+            names = [_TABLE, *(row["overlay"] for row in rows)]
+            publish({name: self.scratch / name for name in names}, out, "predict", remove_earlier=False)
         return rows
 
     def _slopes(self, outputs: np.ndarray, classes: np.ndarray, fold: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -15,17 +15,21 @@ import numpy as np
 from cxrtool import parallel
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.imaging.formats import LUNG_WINDOW, Window
-from cxrtool.messages import listing, note, progress
+from cxrtool.messages import count, note, progress
+from cxrtool.sources.choices import Choices
 from cxrtool.sources.files import stamp
 from cxrtool.sources.source import open_sources, source_names
-from cxrtool.sources.survey import Choices, Survey, survey
-from cxrtool.stages import decoding, samples
+from cxrtool.sources.spelling import unified
+from cxrtool.sources.survey import Survey, survey
+from cxrtool.stages import decoding, outdated, patients, samples
+from cxrtool.stages.decoding import Facts
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.keys import file_digest, key_of
+from cxrtool.store.names import file_name
 from cxrtool.store.shards import SHARD_FILE, Rows, write_shard
-from cxrtool.store.workspace import Workspace, file_name
+from cxrtool.store.workspace import Workspace
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,14 @@ def _build(workspace: Workspace, request: Request, found: Survey, name: str, req
             shards.append(shard)
             bar.update(shard["count"])
 
-    described = samples.describe(found, facts, order)
+    people = patients.identify(found.candidates, facts, request.choices.separate_patients)
+    described = samples.describe(found, facts, people, order)
     extras = [found.candidates[index].columns for index in order]
-    columns = {column: [own.get(column, "") for own in extras] for column in {key: 0 for own in extras for key in own}}
+    columns = {
+        column: unified([own.get(column, "") for own in extras])
+        for column in dict.fromkeys(column for own in extras for column in own)
+    }
+    cautions = Counter(facts[index].header.caution for index in order if facts[index].header.caution)
     record = {
         "classes": list(by_class),
         "size": request.size,
@@ -104,22 +113,32 @@ def _build(workspace: Workspace, request: Request, found: Survey, name: str, req
         "origins": dict(zip(source_names(request.sources), (str(path.resolve()) for path in request.sources))),
         "beyond_per_class": sum(map(len, by_class.values())) - len(order),
         **_census(described, sum(shard["count"] for shard in shards if shard["balanced"]) // len(by_class)),
-        **{part: getattr(found, part) for part in ("left_out", "label_map", "tables", "rows", "filtered_rows")},
+        "left_out": [asdict(each) for each in found.left_out],
+        "label_map": [{"label": each.label, "files": each.files, "class": each.went_to} for each in found.label_map],
+        "tables": found.tables,
+        "rows": found.rows,
+        "filtered_rows": found.filtered_rows,
+        "ct_slices": sum(facts[index].header.is_ct_slice for index in order),
+        "decisions": [*found.decisions, *people.decisions],
+        "cautions": [f"In {count(number, 'image')}, {caution}." for caution, number in cautions.items()],
     }
     files = {"dataset.json": record, "samples.json": described, "columns.json": columns}
     entry = workspace.entry("datasets", key_of(files))
     entry.build(lambda folder: [(folder / file).write_text(json.dumps(value)) for file, value in files.items()])
+    dataset = Dataset(workspace, name, entry.key)
     earlier = workspace.names("datasets").get(name)
+    # First, so that no interruption leaves the new labels under this name beside runs on the old.
+    outdated.retire(dataset)
     workspace.names("datasets").put({"name": name, "key": entry.key, "request": request_key})
     if earlier and earlier["key"] != entry.key:
         note(f"This replaces the earlier dataset {name}. Runs that were trained on it keep their data.")
     for batch in staged:
         batch.discard()
-    return Dataset(workspace, name, entry.key)
+    return dataset
 
 
 def _store_shard(
-    workspace: Workspace, pixels: Rows, found: Survey, facts: samples.Facts, dealt: tuple[list[int], bool]
+    workspace: Workspace, pixels: Rows, found: Survey, facts: Sequence[Facts], dealt: tuple[list[int], bool]
 ) -> dict[str, Any]:
     indices, balanced = dealt
     chosen = [found.candidates[index] for index in indices]
@@ -128,8 +147,8 @@ def _store_shard(
         "sources": [each.source for each in chosen],
         "files": [each.file.path for each in chosen],
     }
-    digest = hashlib.sha256("".join(facts[index]["digest"] for index in indices).encode()).hexdigest()[:32]
-    deep = any(facts[index]["deep"] for index in indices)
+    digest = hashlib.sha256("".join(facts[index].digest for index in indices).encode()).hexdigest()[:32]
+    deep = any(facts[index].deep for index in indices)
 
     def write(folder: Path) -> None:
         images = pixels[np.array(indices)][..., 0]
@@ -143,16 +162,11 @@ def _store_shard(
 
 
 def _census(described: dict[str, list[Any]], balanced: int) -> dict[str, Any]:
-    patients, scopes = defaultdict(list), defaultdict(set)
-    for label, patient, ids in zip(described["label"], described["patient"], described["ids"]):
-        patients[label].append(patient)
-        for scope, bare in ids:
-            if scope != samples.PUBLIC:
-                scopes[bare].add(scope)
-    shared = [bare for bare, own in scopes.items() if len(own) > 1]
+    by_class = defaultdict(list)
+    for label, patient in zip(described["label"], described["patient"]):
+        by_class[label].append(patient)
     return {
         "patients": len(set(described["patient"]) - {""}),
-        "ids_in_several_sources": listing(shared, 3),
         "counts": {
             label: {
                 "images": len(own),
@@ -160,6 +174,6 @@ def _census(described: dict[str, list[Any]], balanced: int) -> dict[str, Any]:
                 "unknown": own.count(""),
                 "balanced": balanced,
             }
-            for label, own in sorted(patients.items())
+            for label, own in sorted(by_class.items())
         },
     }

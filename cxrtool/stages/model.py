@@ -1,12 +1,12 @@
 """A trained run as a model: from a workspace or an exported file, to probabilities."""
 
-import json
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,20 @@ import numpy as np
 
 from cxrtool import parallel
 from cxrtool.decompositions.apply import as_images, decomposer
-from cxrtool.errors import CxrError, Damaged, UnreadableImage, UsageError
+from cxrtool.errors import CxrError, UnreadableImage, UsageError
 from cxrtool.imaging.levels import to_float
 from cxrtool.imaging.resize import to_squares
 from cxrtool.models import weights
 from cxrtool.models.recipe import Input, prepare
 from cxrtool.plugins import Plugin, is_plugin
 from cxrtool.sources.files import file_on_disk
-from cxrtool.stages import features
+from cxrtool.stages import exports, features
 from cxrtool.stages.decoding import decode_square
 from cxrtool.stages.runs import Run
-from cxrtool.store.disk import replacing
-from cxrtool.store.workspace import FORMAT, Workspace, check_format
+from cxrtool.store.workspace import FORMAT, Workspace
 from cxrtool.training import backend, heads
 
-_RECORD = "model.json"
-_MOST_EXPORTED_BYTES = 16 * 2**30
+_OVERSHOOT = 0.25  # Sharp resizing leaves an image's values a little outside 0..1.
 
 
 @dataclass
@@ -39,6 +37,7 @@ class Model:
     record: dict[str, Any]
     files: Mapping[str, Callable[[], Path]]
     trust: Sequence[str | Path] = ()
+    exported_as: Path | None = None
     _networks: dict[int, Any] = field(default_factory=dict, repr=False)
     _weights: dict[int, list[np.ndarray]] = field(default_factory=dict, repr=False)
     _heads: dict[int, heads.Head | None] = field(default_factory=dict, repr=False)
@@ -67,25 +66,11 @@ class Model:
     @classmethod
     def exported(cls, path: Path, trust: Sequence[str | Path] = ()) -> Model:
         folder = tempfile.TemporaryDirectory(prefix="cxrtool-")  # Lives as long as the functions that refer to it.
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MOST_EXPORTED_BYTES:
-                    raise CxrError(f"{path} expands over the limit of {_MOST_EXPORTED_BYTES >> 30} GiB.")
-                record = json.loads(archive.read(_RECORD))
-                check_format(record["format"], path)
-                paths = {name: archive.extract(name, folder.name) for name in archive.namelist()}
-        except (zipfile.BadZipFile, KeyError, ValueError) as error:
-            raise Damaged(f"{path} is not an exported model, or is damaged: {error}") from None
-        return cls(
-            record, {name: partial(_kept, folder, where) for name, where in paths.items() if name != _RECORD}, trust
-        )
+        record, paths = exports.unpack(path, Path(folder.name))
+        return cls(record, {name: partial(_kept, folder, where) for name, where in paths.items()}, trust, path)
 
     def export(self, path: Path) -> None:
-        """One file with the weights, classes and preprocessing. It holds no image, file name or patient id."""
-        with replacing(path) as handle, zipfile.ZipFile(handle, "w") as archive:
-            archive.writestr(_RECORD, json.dumps(self.record, indent=1))
-            for name, locate in self.files.items():
-                archive.write(locate(), name)
+        exports.write(Path(path), self.record, self.files)
 
     @property
     def classes(self) -> list[str]:
@@ -98,7 +83,8 @@ class Model:
 
     @cached_property
     def input(self) -> Input:
-        return Input.from_record(self.record["recipe"]["input"], self.trust)
+        with self._reading_files():
+            return Input.from_record(self.record["recipe"]["input"], self.trust)
 
     @property
     def batch_size(self) -> int:
@@ -111,7 +97,7 @@ class Model:
         items = [images] if isinstance(images, str | Path) else images
         squares = parallel.thread_map(self._square, items)
         with decomposer(self.input.method) as apply:
-            batches = iter(lambda: list(islice(squares, self.batch_size)), [])
+            batches = batched(squares, self.batch_size, strict=False)
             parts = [self.probabilities(apply(to_squares(np.stack(batch), self.input.size)), fold) for batch in batches]
         return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
 
@@ -122,9 +108,14 @@ class Model:
         return every if fold is None else [fold]
 
     def probabilities(self, components: np.ndarray, fold: int | None = None) -> np.ndarray:
-        if self.frozen:  # Frozen backbones give every fold the same features.
-            return self.from_outputs(self._outputs(components, 1), fold)
-        return np.mean([self.from_outputs(self._outputs(components, each), each) for each in self.folds(fold)], 0)
+        with self._reading_files():
+            if self.frozen:  # Frozen backbones give every fold the same features.
+                scores = self.from_outputs(self._outputs(components, 1), fold)
+            else:
+                scores = np.mean(
+                    [self.from_outputs(self._outputs(components, each), each) for each in self.folds(fold)], 0
+                )
+            return scores.reshape(len(components), len(self.classes))
 
     def from_outputs(self, outputs: np.ndarray, fold: int | None = None) -> np.ndarray:
         return np.mean([heads.softmax(self.logits(outputs, each)) for each in self.folds(fold)], 0)
@@ -141,8 +132,24 @@ class Model:
         own = self.record["folds"][fold - 1]
         return prepare(components[..., np.array(own["modes"]) - 1], own["normalisation"])
 
+    @contextmanager
+    def _reading_files(self) -> Iterator[None]:
+        """A run's files have checksums. An export's may have been changed and zipped again, and fail in any way."""
+        try:
+            yield
+        except CxrError, MemoryError:
+            raise
+        except Exception as error:
+            if self.exported_as is None:
+                raise
+            raise exports.damaged(self.exported_as, f"{type(error).__name__}: {error}") from None
+
     def networks(self, fold: int) -> list[Any]:
         """Those whose outputs, side by side, `logits` takes. They hold this fold's weights until the next call."""
+        with self._reading_files():
+            return self._networks_of(fold)
+
+    def _networks_of(self, fold: int) -> list[Any]:
         if self.frozen:
             return self._extractors
         # Building and compiling cost more than predicting, so folds of one shape share a network.
@@ -194,15 +201,21 @@ class Model:
 
     def _square(self, image: Any) -> np.ndarray:
         if not isinstance(image, str | Path):
-            return to_squares(as_images(np.asarray(image)[None]), self.record["size"])[0]
+            images = as_images(np.asarray(image)[None])
+            if images.min() < -_OVERSHOOT or images.max() > 1 + _OVERSHOOT:
+                raise UsageError(
+                    f"An image must have values from 0 to 1, but this one's run from {images.min():g} to "
+                    f"{images.max():g}. Divide it by its white level, such as 255, or pass it as uint8 or uint16."
+                )
+            return to_squares(images, self.record["size"])[0]
         pixels, facts = decode_square(file_on_disk(Path(image)), **self.reading)
-        if "error" in facts:
-            raise UnreadableImage(f"{image}: {facts['error']}")
+        if facts.error:
+            raise UnreadableImage(f"{image}: {facts.error}")
         return to_float(pixels)
 
 
-def _kept(folder: object, path: str) -> Path:
-    return Path(path)
+def _kept(folder: object, path: Path) -> Path:
+    return path
 
 
 def load_run(run: str | Path, workspace: str | Path | None = None, trust: Sequence[str | Path] = ()) -> Model:

@@ -11,6 +11,7 @@ from cxrtool.imaging.resize import to_squares
 from cxrtool.report import pictures
 from cxrtool.stages.decompose import Cache
 from cxrtool.store.disk import replacing
+from cxrtool.store.outputs import require_replaceable
 
 _SPECTRUM_IMAGES = 96
 
@@ -19,6 +20,7 @@ def draw(cache: Cache, path: Path) -> None:
     format = path.suffix.lower()[1:] or "png"
     if format not in ("png", "pdf", "svg", "jpg"):
         raise UsageError(f"--preview {path}: the name must end in .png, .jpg, .pdf or .svg.")
+    require_replaceable(path, "decompose", lambda earlier: pictures.PREVIEW_MARK.encode() in earlier.read_bytes())
     dataset, method = cache.dataset, cache.method
     # The first shard deals the classes in turn, so its first images show each.
     sample = to_squares(dataset.images(slice(_SPECTRUM_IMAGES)), cache.size)

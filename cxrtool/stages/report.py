@@ -10,9 +10,9 @@ import cxrtool
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.messages import listing, warn
 from cxrtool.sources.selection import find_classes, matches
-from cxrtool.stages.publish import publish
 from cxrtool.stages.runs import Evaluation, Run
 from cxrtool.store.keys import file_digest, key_of
+from cxrtool.store.outputs import publish
 from cxrtool.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -42,10 +42,11 @@ def report(
     records = [run.record for run in runs], [each.record for each in evaluations]
     scores = [file_digest(fold.path / "contents.json") for run in runs for fold in run.folds]
     entry = workspace.entry("reports", key_of(code_version(), records, scores, positive))
-    out = out or workspace.root / "report"
+    out = out or workspace.output("report")
     with workspace.in_use():
         entry.build(write)
-        publish(entry, out)
+        with workspace.lock("publishing"):
+            publish(entry.outputs(), out, "report")
         return {"report": str(out / "index.html"), "sections": entry.json("value.json")}
 
 
@@ -61,7 +62,7 @@ def _chosen(workspace: Workspace, names: Sequence[str]) -> list[Run]:
     if names:
         for name in names:
             if name not in every and not any(matches(name, known) for known in every):
-                raise UsageError(f"There is no run {name!r}. The runs are: {listing(every, 40) or 'none yet'}.")
+                workspace.names("runs").require(name)
         wanted = [
             known for known in every if any(known == name if name in every else matches(name, known) for name in names)
         ]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from cxrtool.errors import CxrError
+from cxrtool.messages import warn
 from cxrtool.models import weights
 from cxrtool.stages.split import Split
 from cxrtool.store.dataset import Dataset
@@ -24,6 +25,8 @@ class Run:
         run = cls(workspace, workspace.names("runs").require(name))
         if not run.finished:
             raise CxrError(f"The run {name} is unfinished or damaged. Run its train command again, which resumes it.")
+        if not run.former_name and run.dataset.is_replaced:
+            warn(f"{name} was trained on an earlier {run.dataset.name}, whose images have changed since.")
         return run
 
     @classmethod
@@ -33,6 +36,19 @@ class Run:
     @property
     def name(self) -> str:
         return str(self.record["name"])
+
+    @property
+    def former_name(self) -> str:
+        """The name that it gave up when it became outdated, if it has."""
+        return str(self.record.get("was", ""))
+
+    def rename(self, record: dict[str, Any]) -> None:
+        """Its evaluations go first, so that an interruption leaves the run to be renamed again."""
+        for each in Evaluation.all(self.workspace):
+            if each.run.name == self.name:
+                name = record["name"] + each.name.removeprefix(self.name)
+                self.workspace.names("evaluations").rename(each.name, {**each.record, "name": name, "run": record})
+        self.workspace.names("runs").rename(self.name, record)
 
     @cached_property
     def dataset(self) -> Dataset:

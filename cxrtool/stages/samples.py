@@ -1,46 +1,51 @@
-"""Which decoded files become samples, whose they are, and the shard that each goes to."""
+"""Which decoded files become samples, and the shard that each goes to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cxrtool.errors import CxrError
-from cxrtool.evaluation import groups
 from cxrtool.messages import count, listing
-from cxrtool.sources import patients
-from cxrtool.sources.survey import Survey
+from cxrtool.sources import vocabulary
+from cxrtool.sources.survey import Survey, most_held_out
+from cxrtool.stages.decoding import Facts, not_samples
+from cxrtool.stages.patients import People
 from cxrtool.store.shards import SHARD_IMAGES
 
-Facts = Sequence[Mapping[str, Any]]
-PatientId = tuple[str, str]
-
-PUBLIC = ""  # The scope of ids that mean the same person in every source.
 _MOST_UNREADABLE = 0.1
-_PLACEHOLDERS = {"", "0", "anon", "anonymous", "anonymized", "anonymised", "unknown", "none", "na", "n/a", "removed"}
 
 
 def require_classes(labels: Iterable[str], found: Survey) -> None:
     classes = sorted(set(labels))
-    if len(classes) < 2:
-        kinds = Counter(each["kind"] for each in found.left_out)
-        left_out = f" Left out: {listing(f'{number:,} ({kind})' for kind, number in kinds.items())}." if kinds else ""
-        raise CxrError(
-            "A study needs two classes or more, "
-            f"but there is {f'only {classes[0]!r}' if classes else 'none'}.{left_out} "
-            "Give one folder per class, or a table with --labels, and check --classes, --map and --where."
-        )
+    if len(classes) >= 2:
+        return
+    kinds = Counter(each.kind for each in found.left_out)
+    left_out = f"Left out: {listing(f'{number:,} ({kind})' for kind, number in kinds.items())}." if kinds else ""
+    if "blank label" in kinds:
+        advice = ["If a blank label means a class, name it with --blank, as in --blank normal."]
+    else:
+        advice = found.advice
+    sentences = [
+        f"A study needs two classes or more, but there is {f'only {classes[0]!r}' if classes else 'none'}.",
+        left_out,
+        *advice[:1],
+        "Give one folder per class, a table with --labels, or --label-pattern; and check --classes, --map and --where.",
+    ]
+    raise CxrError(" ".join(filter(None, sentences)))
 
 
-def distinct(found: Survey, facts: Facts, skip_bad: bool) -> dict[str, list[int]]:
+def distinct(found: Survey, facts: Sequence[Facts], skip_bad: bool) -> dict[str, list[int]]:
     """Each class's readable images, one for each picture, in an order that only their pixels decide."""
-    copies = defaultdict(list)
+    copies, unwanted = defaultdict(list), not_samples(facts)
     for index, (candidate, known) in enumerate(zip(found.candidates, facts)):
-        if "error" in known:
-            found.leave_out(candidate.source, candidate.file.path, "unreadable", known["error"])
+        if index in unwanted:
+            found.leave_out(candidate.source, candidate.file.path, *unwanted[index])
+        elif known.error:
+            found.leave_out(candidate.source, candidate.file.path, "unreadable", known.error)
         else:
-            copies[known["digest"]].append(index)
+            copies[known.digest].append(index)
     if not skip_bad:
-        _check_unreadable(found, facts)
+        _check_unreadable(found, facts, unwanted)
 
     by_class = defaultdict(list)
     for _, indices in sorted(copies.items()):
@@ -48,6 +53,7 @@ def distinct(found: Survey, facts: Facts, skip_bad: bool) -> dict[str, list[int]
         first, *others = same = [found.candidates[index] for index in indices]
         if all(other.labels == first.labels for other in others):
             by_class[first.labels[0]].append(indices[0])
+            first.split = most_held_out(each.split for each in same)
             for other in others:
                 found.leave_out(other.source, other.file.path, "duplicate", f"it is identical to {first.file.path}")
         else:
@@ -56,21 +62,36 @@ def distinct(found: Survey, facts: Facts, skip_bad: bool) -> dict[str, list[int]
                 reason = f"identical images have different labels: {names}"
                 found.leave_out(each.source, each.file.path, "conflicting labels", reason)
     require_classes(by_class, found)
+    if found.assumes_folders:
+        _check_not_patients(by_class, facts)
     return dict(sorted(by_class.items()))
 
 
-def _check_unreadable(found: Survey, facts: Facts) -> None:
-    for label, total in Counter(candidate.labels[0] for candidate in found.candidates).items():
-        bad = [
-            f"\n  {candidate.file.path}: {known['error']}"
-            for candidate, known in zip(found.candidates, facts)
-            if "error" in known and candidate.labels == [label]
-        ]
-        if len(bad) > _MOST_UNREADABLE * total:
+def _check_unreadable(found: Survey, facts: Sequence[Facts], unwanted: Mapping[int, object]) -> None:
+    totals: Counter[str] = Counter()
+    bad = defaultdict(list)
+    for index, (candidate, known) in enumerate(zip(found.candidates, facts)):
+        if index not in unwanted:
+            totals[candidate.labels[0]] += 1
+            if known.error:
+                bad[candidate.labels[0]].append(f"\n  {candidate.file.path}: {known.error}")
+    for label, lines in bad.items():
+        if len(lines) > _MOST_UNREADABLE * totals[label]:
             raise CxrError(
-                f"{len(bad):,} of the {count(total, 'file')} of {label!r} cannot be read, which is over a tenth. "
-                f"Mend them, or go on without them with --skip-bad.{''.join(bad[:10])}"
+                f"{len(lines):,} of the {count(totals[label], 'file')} of {label!r} cannot be read, which is over a "
+                f"tenth. Mend them, or go on without them with --skip-bad.{''.join(lines[:10])}"
             )
+
+
+def _check_not_patients(by_class: Mapping[str, list[int]], facts: Sequence[Facts]) -> None:
+    """Folders named after people give themselves away only by their headers."""
+    patients = [{facts[index].header.patient for index in indices} for indices in by_class.values()]
+    has_one_each = all(len(own) == 1 for own in patients) and len(set().union(*patients)) == len(by_class)
+    if has_one_each and len(by_class) > 2 and not any(map(vocabulary.names_finding, by_class)):
+        raise CxrError(
+            f"cxrtool will not guess the labels: by their DICOM headers, the folders {listing(sorted(by_class), 4)} "
+            "hold one patient each. Give the labels with --labels. If the folders are the classes, add --folder-labels."
+        )
 
 
 def deal(by_class: Mapping[str, list[int]]) -> list[tuple[list[int], bool]]:
@@ -86,23 +107,15 @@ def deal(by_class: Mapping[str, list[int]]) -> list[tuple[list[int], bool]]:
     ]
 
 
-def describe(found: Survey, facts: Facts, order: Sequence[int]) -> dict[str, list[Any]]:
+def describe(found: Survey, facts: Sequence[Facts], people: People, order: Sequence[int]) -> dict[str, list[Any]]:
     """A value of each field for each sample. `ids` are all the ids known for its picture, as scope and id."""
-    own = _patient_ids(found, facts)
-    comparable = [[(scope, patients.comparable(patient)) for scope, patient in ids] for ids in own]
-    # Files that were left out still join the patients who share them.
-    tags = ([*ids, known.get("digest", index)] for index, (ids, known) in enumerate(zip(comparable, facts)))
-    joined = groups.join(len(facts), groups.sharing(tags))
-    several_scopes = len({ids[0][0] for ids in own if ids} - {PUBLIC}) > 1
-    ids_of, patient_of = defaultdict(set), {}
-    spelling: dict[PatientId, str] = {}
+    ids_of: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    patient_of: dict[str, str] = {}
     for index in [*order, *range(len(facts))]:
-        digest = facts[index].get("digest")
-        ids_of[digest].update(comparable[index])
-        if own[index] and digest not in patient_of:
-            scope, patient = own[index][0]
-            shown = f"{scope}/{patient}" if several_scopes and scope else patient
-            patient_of[digest] = spelling.setdefault(comparable[index][0], shown)
+        digest = facts[index].digest
+        ids_of[digest].update((each.scope, each.key) for each in people.ids[index])
+        if people.names[index]:
+            patient_of.setdefault(digest, people.names[index])
 
     chosen, known = [found.candidates[index] for index in order], [facts[index] for index in order]
     numbers: dict[int, int] = {}
@@ -111,28 +124,12 @@ def describe(found: Survey, facts: Facts, order: Sequence[int]) -> dict[str, lis
         "file": [each.file.path for each in chosen],
         "label": [each.labels[0] for each in chosen],
         "split": [each.split for each in chosen],
-        "patient": [patient_of.get(each["digest"], "") for each in known],
-        "ids": [sorted(ids_of[each["digest"]]) for each in known],
-        "group": [numbers.setdefault(joined[index], len(numbers)) for index in order],
-        **{field: [each[field] for each in known] for field in ("width", "height", "format", "bytes")},
+        "patient": [patient_of.get(each.digest, "") for each in known],
+        "ids": [sorted(ids_of[each.digest]) for each in known],
+        "sex": [people.sexes[index] for index in order],
+        "group": [numbers.setdefault(people.groups[index], len(numbers)) for index in order],
+        "width": [each.width for each in known],
+        "height": [each.height for each in known],
+        "format": [each.format for each in known],
+        "bytes": [each.file.size for each in chosen],
     }
-
-
-def _patient_ids(found: Survey, facts: Facts) -> list[list[PatientId]]:
-    in_headers = defaultdict(set)
-    for candidate, known in zip(found.candidates, facts):
-        in_headers[candidate.source, known.get("header_patient", "")].add(candidate.labels[0])
-    named = Counter(source for source, patient in in_headers if patient)
-
-    result = []
-    for candidate, known in zip(found.candidates, facts):
-        ids = list(candidate.patients)
-        header = known.get("header_patient", "")
-        # An anonymiser often writes one id into every file of every class.
-        blanket = named[candidate.source] == 1 and len(in_headers[candidate.source, header]) > 1
-        if not ids and not blanket and patients.comparable(header) not in _PLACEHOLDERS:
-            ids.append((candidate.source, header))
-        if public := patients.public_id(candidate.file.path):
-            ids.append((PUBLIC, public))
-        result.append(ids)
-    return result

@@ -14,6 +14,8 @@ from cxrtool.errors import CxrError, UsageError
 from cxrtool.evaluation.splits import deal
 from cxrtool.messages import count, listing
 from cxrtool.sources.selection import find_classes
+from cxrtool.sources.tables.roles import named
+from cxrtool.sources.vocabulary import SPLITS
 from cxrtool.stages import duplicates
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.entry import Entry
@@ -188,11 +190,17 @@ def _too_few(design: Design, units: dict[str, int], unit: str) -> CxrError:
 def _fixed_folds(dataset: Dataset, by: str, used: np.ndarray) -> tuple[np.ndarray, list[str]]:
     if by == "given":
         given = np.array(dataset.samples["split"])[used]
+        if unknown := sorted(set(given.tolist()) - {"", *SPLITS}):
+            raise UsageError(
+                f"--split given: cxrtool cannot tell whether the rows marked {listing(map(repr, unknown))} are for "
+                "training or testing. Mark them train, val or test, or ingest without them by using --where."
+            )
         held_out = next((name for name in ("test", "val") if name in given), None)
         if held_out is None:
             raise UsageError(f"--split given: {dataset.name} has no test folder, and no split column that names one.")
         return np.where(given == held_out, 0, NEVER_TESTED), [held_out]
     column = by.removeprefix("column=")
+    column = next(iter(named(list(dataset.columns), column)), column)
     if by != "source" and column not in dataset.columns:
         raise UsageError(f"--split {by}: the columns of {dataset.name} are: {listing(dataset.columns, 40) or 'none'}.")
     values = np.array(dataset.samples["source"] if by == "source" else dataset.columns[column])[used]

@@ -13,17 +13,19 @@ from cxrtool.errors import CxrError, UsageError
 from cxrtool.imaging.formats import parse_window
 from cxrtool.plugins import is_plugin
 from cxrtool.settings import show
+from cxrtool.sources.choices import Choices
 from cxrtool.sources.selection import split_list
-from cxrtool.sources.survey import Choices
 from cxrtool.stages import ingest, train
 
 _NUMBER = (int, float)
 _DATASET_KEYS: dict[str, Any] = {
     **dict.fromkeys(("sources", "labels", "classes", "where", "map"), (list, str)),
-    **dict.fromkeys(("file_column", "label_column", "patient_column", "patient_pattern", "window"), str),
+    **dict.fromkeys(("file_column", "label_column", "patient_column", "window"), str),
+    **dict.fromkeys(("label_pattern", "patient_pattern"), str),
+    **dict.fromkeys(("folder_labels", "separate_patients", "skip_bad"), bool),
+    "blank": (str, int),
     "size": int,
     "per_class": (int, str),
-    "skip_bad": bool,
 }
 _RUN_KEYS: dict[str, Any] = {
     **dict.fromkeys(("name", "dataset", "model", "input", "protocol", "split", "positive"), str),
@@ -34,6 +36,7 @@ _RUN_KEYS: dict[str, Any] = {
     "set": dict,
     "evaluate": (list, str),
     "map": (list, str),
+    "separate_patients": bool,
 }
 _MOST_RUNS = 2000
 
@@ -46,6 +49,7 @@ class Cell:
     plan: train.Plan
     evaluate: Sequence[str]
     renames: Sequence[str]
+    separate_patients: bool
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,8 @@ def _dataset(given: dict[str, Any], folder: Path) -> ingest.Request:
     per_class, window = given.pop("per_class", None), parse_window(given.pop("window", "lung"))
     given |= {key: _listed(given.get(key, [])) for key in ("where", "map")}
     given["labels"] = [_beside(folder, name) for name in _listed(given.get("labels", []))]
+    if "blank" in given:
+        given["blank"] = str(given["blank"])
     given["classes"] = _classes(given.get("classes", []))
     return ingest.Request(
         sources, Choices(**given), per_class=None if per_class is None else str(per_class), window=window, **own
@@ -168,7 +174,9 @@ def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _cell(dataset: str | None, choice: dict[str, Any], folder: Path) -> Cell:
-    given = {key: value for key, value in choice.items() if key not in ("dataset", "evaluate", "map")}
+    given = {
+        key: value for key, value in choice.items() if key not in ("dataset", "evaluate", "map", "separate_patients")
+    }
     settings = {**given.pop("set"), **{key: given.pop(key) for key in ("epochs", "size", "search") if key in given}}
     if "weights" in settings:
         settings["weights"] = [_beside(folder, name) for name in show(settings["weights"]).split(",")]
@@ -177,4 +185,10 @@ def _cell(dataset: str | None, choice: dict[str, Any], folder: Path) -> Cell:
     }
     given |= {"modes": split_list(_listed(given.get("modes", []))), "classes": _classes(given.get("classes", []))}
     plan = train.Plan.checked(train.Request(settings=settings, **given))
-    return Cell(dataset, plan, _listed(choice.get("evaluate", [])), _listed(choice.get("map", [])))
+    return Cell(
+        dataset,
+        plan,
+        _listed(choice.get("evaluate", [])),
+        _listed(choice.get("map", [])),
+        choice.get("separate_patients", False),
+    )

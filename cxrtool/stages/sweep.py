@@ -88,6 +88,7 @@ def sweep(
                         datasets[name],
                         cell.renames,
                         trust=[Path(each) for each in cell.plan.recipe.plugin_files],
+                        separate_patients=cell.separate_patients,
                     )
                 except CxrError as error:
                     failed[f"{started.run.name}@{name}"] = error

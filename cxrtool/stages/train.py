@@ -12,6 +12,7 @@ from cxrtool.models import weights
 from cxrtool.models.recipe import Recipe, choose
 from cxrtool.settings import show
 from cxrtool.sources.selection import find_classes
+from cxrtool.stages import outdated
 from cxrtool.stages import split as splitting
 from cxrtool.stages.job import Job
 from cxrtool.stages.runs import Run
@@ -109,6 +110,7 @@ def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
         "folds": [job.entry.key for job in jobs],
     }
     with workspace.lock("run-names"):
+        _free_names(dataset, plan, record)
         known = workspace.names("runs").all()
         name = _name(plan, record, known, insist_on_name)
         record |= {"name": name, "positive": positive or known.get(name, {}).get("positive")}
@@ -117,8 +119,21 @@ def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
     return Started(Run(workspace, record), jobs)
 
 
+def _free_names(dataset: Dataset, plan: Plan, record: dict[str, Any]) -> None:
+    """A name that the user asks for goes to the run on today's data, and an outdated run may become current again."""
+    runs = {run.name: run for run in Run.all(dataset.workspace)}
+    holder = runs.get(plan.request.name or "")
+    if holder and holder.dataset.name == dataset.name and not holder.former_name and holder.dataset.is_replaced:
+        outdated.retire_run(holder)
+    for run in runs.values():
+        if run.former_name and run.record["folds"] == record["folds"] and run.former_name not in runs:
+            restored = {key: value for key, value in run.record.items() if key != "was"}
+            run.rename(restored | {"name": run.former_name})
+            break
+
+
 def _name(plan: Plan, record: dict[str, Any], known: dict[str, dict[str, Any]], insist: bool) -> str:
-    same = [name for name, other in known.items() if other["folds"] == record["folds"]]
+    same = [name for name, other in known.items() if other["folds"] == record["folds"] and "was" not in other]
     wanted = plan.request.name or None
     if wanted is None and same:
         return same[0]
@@ -126,10 +141,7 @@ def _name(plan: Plan, record: dict[str, Any], known: dict[str, dict[str, Any]], 
     if base not in known or base in same:
         return base
     if wanted and insist:
-        raise UsageError(
-            f"--name {wanted}: a run with other settings or data has that name. "
-            f"Choose another, or remove that run with: cxrtool clean {wanted}"
-        )
+        raise UsageError(f"--name {wanted}: a run with other settings or data has that name. Choose another.")
     dataset = record["dataset"][0]
     choices = [f"{base}-{dataset}"] if known[base]["dataset"][0] != dataset else []
     return next(

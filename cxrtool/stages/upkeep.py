@@ -7,8 +7,10 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from cxrtool.errors import CxrError, Damaged
+from cxrtool.errors import CxrError
+from cxrtool.messages import listing, warn
 from cxrtool.stages.runs import Evaluation, Run
+from cxrtool.store import names
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.disk import size_of
 from cxrtool.store.entry import Entry
@@ -16,17 +18,18 @@ from cxrtool.store.workspace import Workspace
 from cxrtool.training import slurm
 
 _NOT_CACHES = ("datasets", "shards", "folds", "scores", "staging")
+_MAY_BE_NEEDED = ("datasets", "shards", "splits", "folds", "scores", "backbones")
 
 
 def status(workspace: Workspace) -> dict[str, Any]:
-    datasets, runs, evaluations = _datasets(workspace), Run.all(workspace), Evaluation.all(workspace)
+    datasets, runs, evaluations = Dataset.all(workspace), Run.all(workspace), Evaluation.all(workspace)
     sizes = {entry: size_of(entry.path) for entry in workspace.entries()}
     needed = _needed([*datasets, *runs, *evaluations])
     caches: Counter[str] = Counter()
     for entry, size in sizes.items():
         if entry not in needed:
             caches[_describe(entry)] += size
-    if unfinished := size_of(workspace.scratch("")):
+    if unfinished := sum(map(size_of, workspace.leftovers())):
         caches["unfinished work"] += unfinished
     return {
         "workspace": str(workspace.root),
@@ -60,8 +63,8 @@ def clean(
     workspace: Workspace, run_names: Sequence[str], dataset_names: Sequence[str], caches: bool, dry_run: bool
 ) -> dict[str, int]:
     """The bytes freed, by kind. What a remaining dataset or run needs is never touched."""
-    for kind, names in (("runs", run_names), ("datasets", dataset_names)):
-        for name in names:
+    for kind, wanted in (("runs", run_names), ("datasets", dataset_names)):
+        for name in wanted:
             workspace.names(kind).require(name)
     if not workspace.root.joinpath("store").exists():
         return {}
@@ -72,43 +75,37 @@ def clean(
         dropped = [each for each in Evaluation.all(workspace) if each.run.name in run_names]
         evaluations = [each for each in Evaluation.all(workspace) if each not in dropped]
         needed = _needed(
-            [*(each for each in _datasets(workspace) if each.name not in dataset_names), *runs, *evaluations]
+            [*(each for each in Dataset.all(workspace) if each.name not in dataset_names), *runs, *evaluations]
         )
         doomed = [
             entry for entry in workspace.entries() if entry not in needed and (caches or entry.kind in _NOT_CACHES)
         ]
         checkpoints = {f"fold-{fold.key}" for run in runs for fold in run.folds if not fold.exists()}
-        leftovers = [path for path in workspace.scratch("").glob("*") if path.name not in checkpoints]
+        leftovers = [path for path in workspace.leftovers() if path.name not in checkpoints]
+        if damaged := [path for kind in names.KINDS for path in workspace.names(kind).damaged()]:
+            warn(f"Only caches are freed, as it is unknown what {listing(damaged, 3)} may need.")
+            doomed = [entry for entry in doomed if entry.kind not in _MAY_BE_NEEDED]
+            leftovers = [path for path in leftovers if not path.name.startswith("fold-")]
         freed: Counter[str] = Counter()
         for entry in doomed:
             freed[_describe(entry)] += size_of(entry.path)
         freed["unfinished work"] += sum(map(size_of, leftovers))
         if not dry_run:
-            for kind, names in (
+            for kind, removed in (
                 ("evaluations", [each.name for each in dropped]),
                 ("runs", run_names),
                 ("datasets", dataset_names),
             ):
-                for name in names:
+                for name in removed:
                     workspace.names(kind).remove(name)
             for entry in doomed:
                 entry.discard()
-            _remove([*leftovers, *(path for path in workspace.root.glob("locks/*") if path.name != "gate")])
+            _remove([*leftovers, *workspace.used_locks()])
     return {kind: size for kind, size in sorted(freed.items()) if size}
 
 
-def _datasets(workspace: Workspace) -> list[Dataset]:
-    return [Dataset(workspace, name, record["key"]) for name, record in workspace.names("datasets").all().items()]
-
-
 def _needed(owners: Iterable[Dataset | Run | Evaluation]) -> set[Entry]:
-    needed: set[Entry] = set()
-    for owner in owners:
-        try:
-            needed.update(owner.entries())
-        except Damaged as error:
-            raise Damaged(f"{error} Or remove {owner.name} with cxrtool clean.") from None
-    return needed
+    return {entry for owner in owners for entry in owner.entries()}
 
 
 def _describe(entry: Entry) -> str:
@@ -118,4 +115,7 @@ def _describe(entry: Entry) -> str:
 
 def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cxrtool import parallel
-from cxrtool.errors import CxrError, UsageError
+from cxrtool.errors import CxrError, Damaged, UsageError
 from cxrtool.imaging.levels import to_float
 from cxrtool.messages import listing
 from cxrtool.store.entry import Entry
@@ -30,12 +30,18 @@ class Dataset:
     def named(cls, workspace: Workspace, name: str | None) -> Dataset:
         if name is None:
             known = workspace.names("datasets").all()
+            if not known and (damaged := workspace.names("datasets").damaged()):
+                raise Damaged(f"There is no sound dataset in {workspace.root}: {damaged[0]} is damaged.")
             if not known:
                 raise CxrError(f"There is no dataset in {workspace.root}. Make one with: cxrtool ingest FOLDER")
             if len(known) > 1:
                 raise UsageError(f"There are several datasets: {listing(known)}. Choose one with --dataset.")
             (name,) = known
         return cls(workspace, name, workspace.names("datasets").require(name)["key"])
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list[Dataset]:
+        return [cls(workspace, name, record["key"]) for name, record in workspace.names("datasets").all().items()]
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -62,6 +68,22 @@ class Dataset:
         """Each has a `key`, a `count`, whether it is `balanced`, and in `pixels` a hash of its images alone."""
         return list(self.record["shards"])
 
+    # Format 1 does not require the next three in a record.
+    @property
+    def decisions(self) -> list[str]:
+        """Sentences on where the labels and the patient ids came from."""
+        return list(self.record.get("decisions", ()))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Sentences on pixels that were not what their headers declared."""
+        return list(self.record.get("cautions", ()))
+
+    @property
+    def has_ct_slices(self) -> bool:
+        """Whether the CT window had any effect."""
+        return bool(self.record.get("ct_slices", "DICOM" in self.samples["format"]))
+
     @property
     def patient_warning(self) -> str:
         """Empty when every image has a patient id."""
@@ -74,6 +96,14 @@ class Dataset:
             if unknown
             else ""
         )
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether its name has since been given to other images or labels."""
+        current = self.workspace.names("datasets").get(self.name)
+        if current is None or current["key"] == self.key:
+            return False
+        return bool(Dataset(self.workspace, self.name, current["key"]).record["content"] != self.record["content"])
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -90,7 +120,11 @@ class Dataset:
         return to_float(self._pixels[np.atleast_1d(chosen)][..., 0])
 
     def shard_images(self, shard: dict[str, Any]) -> np.ndarray:
-        return to_float(self._rows([shard])[np.arange(shard["count"])][..., 0])
+        return to_float(self.shard_pixels(shard))
+
+    def shard_pixels(self, shard: dict[str, Any]) -> np.ndarray:
+        """As they are stored, in 8 or 16 bits."""
+        return self._rows([shard])[np.arange(shard["count"])][..., 0]
 
     def map_images(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A small array for every image, made on every core."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cxrtool.store.workspace import Workspace
 
 MANIFEST = "contents.json"
+_SIGNS_OF_DAMAGE = (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Entry:
 
     @property
     def path(self) -> Path:
-        return self.workspace.root / "store" / self.kind / self.key
+        return self.workspace.path_of(self.kind, self.key)
 
     def exists(self) -> bool:
         """Whether it is there and whole. Files that nothing has touched since they were written are not read."""
@@ -41,7 +42,7 @@ class Entry:
                 signature(self.path / name) == known["signature"] or _digest(self.path / name) == known["sha256"]
                 for name, known in self._manifest().items()
             )
-        except FileNotFoundError, ValueError, KeyError:
+        except _SIGNS_OF_DAMAGE:
             return False
 
     def build(self, write: Callable[[Path], object], wait: bool = True) -> bool:
@@ -75,13 +76,13 @@ class Entry:
     def file(self, name: str) -> Path:
         """The path of a file whose content has just been checked."""
         path = self.path / name
-        with suppress(FileNotFoundError, ValueError, KeyError):
+        with suppress(*_SIGNS_OF_DAMAGE):
             if _digest(path) == self._manifest()[name]["sha256"]:
                 return path
         with suppress(OSError):
             os.utime(path)  # So that `exists` looks at its content, and the work is done again.
         remedy = "the ingest command" if self.kind in ("shards", "datasets") else "the command that made it"
-        raise Damaged(f"{path} is damaged or missing. Run {remedy} again, which replaces it.")
+        raise Damaged(f"{path} is damaged or missing. Restore it from a backup, or run {remedy} again.")
 
     def json(self, name: str) -> Any:
         return json.loads(self.file(name).read_bytes())
@@ -89,14 +90,20 @@ class Entry:
     def files(self) -> list[str]:
         return list(self._manifest())
 
+    def outputs(self) -> dict[str, Path]:
+        """Its files for the user, which are all but its own value."""
+        return {name: self.file(name) for name in self.files() if name != "value.json"}
+
     def discard(self) -> None:
         if self.path.exists():
             doomed = self.workspace.scratch(f"removing-{uuid.uuid4().hex}")
-            doomed.parent.mkdir(exist_ok=True)
+            doomed.parent.mkdir(parents=True, exist_ok=True)
             shutil.rmtree(self.path.rename(doomed))
 
     def _manifest(self) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads((self.path / MANIFEST).read_bytes())
+        if not isinstance(manifest, dict) or not manifest:
+            raise ValueError("it lists no files")
         return manifest
 
 
@@ -115,7 +122,7 @@ def _seal(folder: Path) -> None:
     manifest = {}
     for path in sorted(folder.rglob("*")):
         disk.sync(path)
-        if path.is_file():
+        if path.is_file() and path.name != ".DS_Store":  # Finder rewrites its file whenever it shows the folder.
             manifest[path.relative_to(folder).as_posix()] = {"sha256": file_digest(path), "signature": signature(path)}
     disk.write_json(folder / MANIFEST, manifest)
     disk.sync(folder)

@@ -14,6 +14,11 @@ SHARD_FILE = "shard.h5"
 SHARD_IMAGES = 128
 
 
+def import_all() -> None:
+    """Imports what the functions below would only when called."""
+    import h5py  # noqa: F401
+
+
 def write_shard(folder: Path, **arrays: Any) -> None:
     import h5py
 
@@ -54,7 +59,7 @@ class Rows:
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         result = np.empty((len(rows), *self.shape), self.dtype)
         owners = np.searchsorted(self._starts, rows, "right") - 1
-        for owner in np.unique(owners):
+        for owner in set(owners.tolist()):
             path, dtype, offsets = self._shards[owner]
             plane = np.empty(self.shape[:-1], dtype)
             with open(path, "rb") as handle:

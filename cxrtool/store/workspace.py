@@ -3,24 +3,35 @@
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from cxrtool.errors import CxrError, Damaged, UsageError
 from cxrtool.messages import listing
+from cxrtool.own_files import WORKSPACE_FOLDERS, WORKSPACE_MARKER
 from cxrtool.store import disk
 from cxrtool.store.entry import Entry
-from cxrtool.store.keys import key_of
+from cxrtool.store.names import Names, has_shape
 
 FORMAT = 1
-MARKER = "cxrtool-workspace.json"
-_FOLDERS = ("store", "scratch", "locks", "datasets", "runs", "evaluations")
+
+# The workspace may be a folder that the user works in too, so only what has these names is ever removed.
+_KEY = r"[0-9a-f]{32}(?:-\d+)?"
+_KIND = (
+    "datasets|shards|staging|splits|folds|scores|duplicates|shortcuts|reports|audits|backbones"
+    "|(?:components|features)-.+"
+)
+_OWN_SCRATCH = re.compile(rf"(?:building-(?:{_KIND})|removing|fold)-{_KEY}")
+_OWN_LOCK = re.compile(rf"(?:{_KIND}|command)-{_KEY}")
+_OWN_SLURM_FILE = re.compile(
+    rf"{_KEY}-(?:job|failure)\.json|\d+(?:_\d+)*_(?:log\.(?:out|err)|(?:submitted|result)\.pkl|submission\.sh)"
+)
 
 
 def check_format(found: int, what: object) -> None:
@@ -31,6 +42,7 @@ def check_format(found: int, what: object) -> None:
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    spare: Path | None = None  # Takes new caches in place of a root that is read-only.
 
     @classmethod
     def open(cls, root: str | Path | None = None) -> Workspace:
@@ -39,29 +51,68 @@ class Workspace:
         if path.is_file():
             raise UsageError(f"The workspace {path} is a file. Name a folder with --workspace.")
         # Folders are looked at before the marker, which another command writes before any of them.
-        foreign = [name for name in _FOLDERS if (path / name).exists()]
-        if (path / MARKER).exists():
-            check_format(_read(path / MARKER)["format"], f"The workspace {path}")
-        elif foreign:
-            raise UsageError(f"{path} is not a workspace, but holds {listing(foreign)}. Name another with --workspace.")
+        foreign = [name for name in WORKSPACE_FOLDERS if (path / name).exists()]
+        try:
+            check_format(_format_of(path / WORKSPACE_MARKER), f"The workspace {path}")
+        except FileNotFoundError:
+            if foreign:
+                raise UsageError(
+                    f"{path} is not a workspace, but holds {listing(foreign)}. Name another with --workspace."
+                ) from None
         return cls(path)
+
+    @contextmanager
+    def for_reading(self) -> Iterator[Workspace]:
+        """For a command that writes only caches, and so can do without a writable workspace."""
+        if self.is_read_only:
+            with tempfile.TemporaryDirectory(prefix="cxrtool-") as spare:
+                yield replace(self, spare=Path(spare))
+        else:
+            yield self
+
+    @property
+    def is_read_only(self) -> bool:
+        folders = (self.root, *(self.root / name for name in WORKSPACE_FOLDERS))
+        return any(folder.exists() and not os.access(folder, os.W_OK) for folder in folders)
 
     def entry(self, kind: str, key: str) -> Entry:
         return Entry(self, kind, key)
 
+    def path_of(self, kind: str, key: str) -> Path:
+        path = self.root / "store" / kind / key
+        return self.spare / "store" / kind / key if self.spare and not path.exists() else path
+
     def entries(self) -> list[Entry]:
-        return [Entry(self, path.parent.name, path.name) for path in sorted(self.root.glob("store/*/*"))]
+        found = (path for path in sorted(self.root.glob("store/*/*/")) if re.fullmatch(_KIND, path.parent.name))
+        return [Entry(self, path.parent.name, path.name) for path in found if re.fullmatch(_KEY, path.name)]
 
     def scratch(self, name: str) -> Path:
         """A place for unfinished work, which nothing reads as a result."""
-        return self.root / "scratch" / name
+        return (self.spare or self.root) / "scratch" / name
+
+    def output(self, name: str) -> Path:
+        """Where a page goes unless the user says otherwise."""
+        if self.is_read_only:
+            raise UsageError(f"The workspace {self.root} is read-only. Name a folder for the result with --out.")
+        return self.root / name
+
+    def leftovers(self) -> list[Path]:
+        """All that commands have left in the scratch folder."""
+        work = [path for path in self.scratch("").glob("*") if _OWN_SCRATCH.fullmatch(path.name)]
+        return work + [path for path in self.scratch("slurm").glob("*") if _OWN_SLURM_FILE.fullmatch(path.name)]
+
+    def used_locks(self) -> list[Path]:
+        return [path for path in self.root.glob("locks/*") if _OWN_LOCK.fullmatch(path.name)]
 
     def lock(self, name: str) -> FileLock:
         """The system releases it when its holder dies."""
-        if not (self.root / MARKER).exists():
-            disk.write_json(self.root / MARKER, {"format": FORMAT})
-        (self.root / "locks").mkdir(exist_ok=True)
-        return FileLock(self.root / "locks" / name)
+        if not self.spare and self.is_read_only:
+            raise CxrError(f"The workspace {self.root} is read-only, and this command writes to it. Work on a copy.")
+        if not (self.root / WORKSPACE_MARKER).exists():
+            disk.write_json(self.root / WORKSPACE_MARKER, {"format": FORMAT})
+        folder = (self.spare or self.root) / "locks"
+        folder.mkdir(exist_ok=True)
+        return FileLock(folder / name)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -79,7 +130,7 @@ class Workspace:
     def alone(self) -> Iterator[None]:
         """Keeps every other command away, or fails if one is working."""
         with self.lock("gate"):
-            for path in self.root.glob("locks/command-*"):
+            for path in (path for path in self.used_locks() if path.name.startswith("command-")):
                 try:
                     self.lock(path.name).acquire(blocking=False).lock.release()
                 except Timeout:
@@ -87,53 +138,14 @@ class Workspace:
             yield
 
     def names(self, kind: str) -> Names:
-        return Names(self, kind)
+        return Names(self.root / kind)
 
 
-@dataclass(frozen=True)
-class Names:
-    """The records that give datasets, runs or evaluations the names that users know them by."""
-
-    workspace: Workspace
-    kind: str
-
-    def all(self) -> dict[str, dict[str, Any]]:
-        records = map(_read, (self.workspace.root / self.kind).glob("*.json"))
-        return {record["name"]: record for record in sorted(records, key=lambda record: record["name"])}
-
-    def get(self, name: str) -> dict[str, Any] | None:
-        return _read(self._path(name)) if self._path(name).exists() else None
-
-    def require(self, name: str) -> dict[str, Any]:
-        record = self.get(name)
-        if record is None:
-            known = listing(self.all(), 40) or "none yet"
-            raise UsageError(
-                f"There is no {self.kind[:-1]} {name!r} in {self.workspace.root}. The {self.kind} are: {known}."
-            )
-        return record
-
-    def put(self, record: dict[str, Any]) -> None:
-        disk.write_json(self._path(record["name"]), record)
-
-    def remove(self, name: str) -> None:
-        self._path(name).unlink(missing_ok=True)
-
-    def _path(self, name: str) -> Path:
-        return self.workspace.root / self.kind / f"{file_name(name)}.json"
-
-
-def file_name(name: str) -> str:
-    """A safe file name for any text. Distinct texts get distinct names, even where the disk ignores case."""
-    plain = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:80]
-    return plain if plain == name else f"{plain}-{key_of(name)[:8]}".lstrip("-")
-
-
-def _read(path: Path) -> dict[str, Any]:
+def _format_of(marker: Path) -> int:
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
+        record = json.loads(marker.read_bytes())
     except ValueError:
-        raise Damaged(
-            f"{path} is damaged. Delete it and run the command that made it again; finished work is kept."
-        ) from None
-    return record
+        record = None
+    if not has_shape(record, {"format": int}):
+        raise Damaged(f"{marker} is damaged. Restore it: its whole text is {json.dumps({'format': FORMAT})}")
+    return int(record["format"])

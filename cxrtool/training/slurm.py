@@ -58,7 +58,7 @@ class Task:
         return self.entry.workspace.scratch("slurm") / f"{self.entry.key}-{kind}.json"
 
     def read(self, kind: str) -> Any:
-        return json.loads(self.note_path(kind).read_text()) if self.note_path(kind).exists() else None
+        return _read_note(self.note_path(kind))
 
 
 def run(
@@ -103,8 +103,16 @@ def run(
 
 
 def has_queued_jobs(workspace: Workspace) -> bool:
-    ours = {json.loads(path.read_text()) for path in workspace.scratch("slurm").glob("*-job.json")}
+    ours = {_read_note(path) for path in workspace.scratch("slurm").glob("*-job.json")}
     return bool(ours and shutil.which("squeue") and ours & _queued())
+
+
+def _read_note(path: Path) -> str | None:
+    """A damaged note counts as none. At worst a fold is submitted twice, and its lock still trains it once."""
+    try:
+        return str(json.loads(path.read_bytes()))
+    except FileNotFoundError, ValueError:
+        return None
 
 
 def _queued() -> set[str]:

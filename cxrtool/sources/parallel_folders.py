@@ -1,0 +1,120 @@
+"""Folders of masks, and second versions of the same images, whatever they are called.
+
+Names only raise the suspicion. A file is left out on the evidence of its own pixels.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from cxrtool import parallel
+from cxrtool.errors import UnreadableImage
+from cxrtool.imaging import formats, likeness
+from cxrtool.imaging.picture import Picture, decode
+from cxrtool.sources import layout, vocabulary
+from cxrtool.sources.files import File
+
+type Pair = tuple[File, File]
+
+_LEAST_SHARE = 0.05  # Of a source's files. Smaller groups are left to the checks on every decoded image.
+_MOST_VERSIONS = 6
+_PROBES = 3
+_SIDE = 128
+_ORIGINAL_WORDS = {"original", "originals", "raw", "images", "full"}
+
+
+def masks(files: Sequence[File]) -> set[str]:
+    """The paths under each folder name, or with each suffix, that holds nothing but masks."""
+    groups: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        for part in set(_parts(file)):
+            groups[part].append(file)
+    found: set[str] = set()
+    for name, group in groups.items():
+        is_suspect = _LEAST_SHARE * len(files) <= len(group) < len(files) and not vocabulary.names_finding(name)
+        if is_suspect and _is_mask(group[0]):  # The first usually says no, and threads would decode many more.
+            rest = [file for file in group if file.path not in found]
+            if False not in parallel.thread_map(_is_mask, rest):
+                found.update(file.path for file in group)
+    return found if len(found) < len(files) else set()
+
+
+def copies(files: Sequence[File]) -> dict[str, str]:
+    """For each file that repeats its namesake in a parallel folder or another format, the path of the one kept."""
+    found: dict[str, str] = {}
+    for pairs in _namesakes(files):
+        pairs = [pair for pair in pairs if not any(file.path in found for file in pair)]
+        probes = pairs[:: max(1, len(pairs) // _PROBES)][:_PROBES]
+        if len(probes) < 2:
+            continue
+        # Unrelated pictures of one kind agree a little, and neighbouring CT slices a lot.
+        threshold = (1 + _similarity((probes[0][0], probes[1][1]))) / 2
+        if 2 * sum(_similarity(pair) > threshold for pair in probes) <= len(probes):
+            continue
+        if _worth(probes[0][1]) > _worth(probes[0][0]):
+            pairs = [(second, first) for first, second in pairs]
+        for (kept, other), similarity in zip(pairs, parallel.thread_map(_similarity, pairs)):
+            if similarity > threshold:
+                found[other.path] = kept.path
+    return found
+
+
+def _parts(file: File) -> tuple[str, ...]:
+    """The folders, and then the suffix."""
+    return (*layout.folders(file.path), file.name.removeprefix(formats.stem(file.name)).lower())
+
+
+def _namesakes(files: Sequence[File]) -> Iterator[list[Pair]]:
+    """For each two folder names or suffixes that may be parallel, the files whose paths differ only there."""
+    by_stem: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        by_stem[formats.stem(file.path)].append(file)
+    alike: dict[tuple[str, ...], list[tuple[str, File]]] = defaultdict(list)
+    for stem, namesakes in by_stem.items():
+        for file in namesakes if len(namesakes) > 1 else ():
+            *folders, suffix = _parts(file)
+            alike[stem, *folders].append((suffix, file))
+            for level, folder in enumerate(folders):
+                alike[stem, *folders[:level], "", *folders[level + 1 :]].append((folder, file))
+
+    pairs: dict[tuple[str, str], list[Pair]] = defaultdict(list)
+    for versions in alike.values():
+        for (one, first), (other, second) in combinations(versions, 2) if len(versions) <= _MOST_VERSIONS else ():
+            if one != other:
+                pairs[one, other].append((first, second))
+    sizes = Counter(part for file in files for part in set(_parts(file)))
+    for (one, other), own in pairs.items():
+        is_large = len(own) >= _LEAST_SHARE * len(files) and 2 * len(own) >= min(sizes[one], sizes[other])
+        if is_large and not _tell_images_apart(one, other):
+            yield own
+
+
+def _tell_images_apart(one: str, other: str) -> bool:
+    """One picture in two classes or splits is a conflict or a leak, to be dealt with as such."""
+    both_findings = vocabulary.names_finding(one) and vocabulary.names_finding(other)
+    return both_findings or bool(vocabulary.split_name(one) and vocabulary.split_name(other))
+
+
+def _peek(file: File) -> Picture | None:
+    try:
+        return decode(file.read(), enough=_SIDE)
+    except UnreadableImage:
+        return None
+
+
+def _is_mask(file: File) -> bool | None:
+    """None for a file that cannot say, such as the blank mask of an image without lesions."""
+    picture = _peek(file)
+    return picture.is_mask if picture else None
+
+
+def _similarity(pair: Pair) -> float:
+    first, second = map(_peek, pair)
+    return likeness.similarity(first.pixels, second.pixels) if first and second else 0.0
+
+
+def _worth(file: File) -> tuple[bool, int, bool, int]:
+    """A DICOM file knows its patient, and a larger picture has lost less."""
+    picture = _peek(file)
+    is_original = not _ORIGINAL_WORDS.isdisjoint(vocabulary.words(file.path))
+    return bool(picture and picture.format == "DICOM"), min(picture.shape) if picture else 0, is_original, file.size

@@ -1,0 +1,76 @@
+"""When two texts that people typed mean the same label, hospital or person."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "--", "?", "–", "—", "#ref!", "#value!"}
+_NUMBER = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30}(?:e\+?\d\d?)?|e\+\d\d?|,00?)?")
+_GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")
+# Inside a label, but not between digits (1-2, 1.5) or as a sign (-1, PCR-).
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.,-]+(?=[^\W_])|(?<=\d)[\s_.,-]+(?=[^\W\d_])|(?<!\d)\s+|\s+(?!\d)")
+_RUNS = re.compile(r"\d+|[^\W\d_]+")
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING
+
+
+@lru_cache(2**16)
+def label_key(text: str) -> str:
+    """Equal for `No Finding`, `no_finding` and `No finding.`, and for `1` and `1.0`."""
+    folded = _folded(text)
+    folded = folded.strip("\"' ").rstrip(".,;:! ") or folded
+    return _number(folded) or _SEPARATORS.sub("", folded)
+
+
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each text, the commonest of those with the same key."""
+    commonest: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
+        commonest.setdefault(label_key(text), text)
+    return {text: commonest[label_key(text)] for text in counts}
+
+
+def unified(values: list[str]) -> list[str]:
+    """A column with each value in its commonest spelling, and missing values blank."""
+    counts = Counter(values)
+    spelling = usual_spellings(counts)
+    spelling.update({text: "" for text in counts if is_missing(text) and not (text == "-" and "+" in counts)})
+    return [spelling[text] for text in values]
+
+
+@lru_cache(2**16)
+def id_key(text: str) -> str:
+    """Equal for `P007`, `p7` and `P-7`, and for `7`, `7.00` and `'007`."""
+    folded = _folded(text).removeprefix("=").strip("\"' ")
+    key = ""
+    for run in _RUNS.findall(_number(folded) or folded):
+        if run.isdecimal():
+            run = ("-" if key[-1:].isdecimal() else "") + (run.lstrip("0") or "0")  # 1-11 is not 11-1.
+        key += run
+    return key or folded
+
+
+def id_keys(text: str) -> set[str]:
+    """Two ids are equal if they share a key. A long number may be typed with or without breaks, as 123 456 7890."""
+    key = id_key(text)
+    has_breaks = "-" in key and key.count("-") < 4 and sum(map(str.isdecimal, text)) >= 6
+    if has_breaks or _GROUPED_DIGITS.fullmatch(text):
+        return {key, id_key(re.sub(r"[\W_]", "", text))}
+    return {key}
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("−", "-").casefold().strip()
+
+
+def _number(text: str) -> str:
+    """One spelling for a number; empty for other text. Only zeros after the point go, as 1.10 may be no fraction."""
+    if not _NUMBER.fullmatch(text):
+        return ""
+    number = Decimal(text.replace(",", "."))
+    return str(int(number)) if number == int(number) else text.lstrip("+")

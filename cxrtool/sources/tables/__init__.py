@@ -1,0 +1,1 @@
+"""Label tables: from bytes to cells, from cells to columns with roles, and from rows to images."""

@@ -1,0 +1,181 @@
+"""Which images a row means, when it is about a patient or an examination and names no file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cxrtool import parallel
+from cxrtool.errors import CxrError, UnreadableImage
+from cxrtool.imaging import formats
+from cxrtool.imaging.header import NO_HEADER, Header
+from cxrtool.sources.source import Image
+from cxrtool.sources.spelling import id_key
+from cxrtool.sources.tables import folder_keys
+from cxrtool.sources.tables.table import Table
+
+FILE_NAMES = "the file names"
+
+_ENOUGH_IDS = 5
+_HEADER_FIELDS = {
+    "patient": ("patient", "case", "id"),
+    "accession": ("exam", "case", "id"),
+    "study": ("exam", "case", "id"),
+    "series": ("exam", "id"),
+    "instance": ("id",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Somewhere that ids may stand, such as a level of folders or a field of the headers."""
+
+    description: str
+    images: dict[str, set[Image]]  # By key.
+    roles: Sequence[str] = ("patient", "case", "exam", "id")
+    is_sure: bool = False  # It is known to hold ids, so nothing matches there by chance.
+    depth: int | None = None  # For folders. Below 0 it counts up from the file.
+
+    def find(self, value: str, role: str) -> set[Image]:
+        keys = folder_keys.of_value(value, role) if value else []
+        return next((self.images[key] for key in keys if key in self.images), set())
+
+
+@dataclass(frozen=True)
+class Key:
+    """A column whose ids were found, and their images."""
+
+    column: str
+    place: Place
+    images: dict[str, set[Image]]  # By the column's value.
+
+    @cached_property
+    def value_of(self) -> dict[Image, str]:
+        return {image: id_key(value) for value, images in self.images.items() for image in images}
+
+    @property
+    def is_scattered(self) -> bool:
+        """Numbers that recur all over the tree count slices or visits. A patient's files lie together."""
+        parents = [{image.folders[: self.place.depth] for image in images} for images in self.images.values()]
+        return sum(map(len, parents)) > 1.5 * len(parents)
+
+
+class IdIndex:
+    def __init__(self, images: Sequence[Image], patient_of: Callable[[Image], str] | None) -> None:
+        self._images, self._patient_of = images, patient_of
+
+    def keys(self, table: Table) -> list[Key]:
+        """The columns that together say which images a row is about."""
+        roles = table.roles
+        columns = {
+            **dict.fromkeys(roles.patients, "patient"),
+            **dict.fromkeys(roles.cases, "case"),
+            **dict.fromkeys(roles.exams, "exam"),
+            **dict.fromkeys(filter(None, (roles.file, *roles.ids)), "id"),
+        }
+        keys: list[Key] = []
+        for column, role in columns.items():
+            values = {table.value(row, column) for row in table.rows} - {""}
+            options = [key for key in self._options(column, role, values) if _can_join(key, keys, table)]
+            if options:
+                keys.append(_likeliest(options, table))
+        return keys
+
+    def _options(self, column: str, role: str, values: set[str]) -> Iterator[Key]:
+        for place in self._places:
+            found = {value: images for value in values if role in place.roles and (images := place.find(value, role))}
+            # Plain numbers match a few folders or files by chance.
+            by_chance = not place.is_sure and all(
+                id_key(value) in place.images and value.isdecimal() for value in found
+            )
+            if found and (not by_chance or len(found) >= min(_ENOUGH_IDS, len(values) / 2)):
+                yield Key(column, place, found)
+
+    @cached_property
+    def _places(self) -> list[Place]:
+        places = []
+        if self._patient_of:
+            by_pattern = self._by(map(self._patient_of, self._images))
+            places.append(Place("the pattern for patients", by_pattern, ("patient", "case", "id"), is_sure=True))
+        headers = dict(zip(self._dicoms, parallel.thread_map(_read_header, self._dicoms)))
+        for field, roles in _HEADER_FIELDS.items() if headers else ():
+            by_field = self._by(getattr(headers.get(image, NO_HEADER), field) for image in self._images)
+            places.append(Place("the DICOM headers", by_field, roles, is_sure=True))
+        # In a tree of uneven depth, a level may be counted from the top or from the files.
+        depths = {len(image.folders) for image in self._images}
+        for depth in [*range(max(depths)), *(range(-1, -max(depths), -1) if len(depths) > 1 else ())]:
+            by_folder = self._by("".join(image.folders[depth:][:1]) for image in self._images)
+            places.append(Place("the folder names", by_folder, depth=depth))
+        stems = [formats.stem(image.file.name) for image in self._images]
+        places.append(Place(FILE_NAMES, self._by(stems)))
+        for words in (1, 2, 3):
+            start = re.compile(rf"[^\W_]+(?:[\W_]+[^\W_]+){{{words - 1}}}(?![^\W_])")
+            by_start = self._by(found[0] if (found := start.match(stem)) else "" for stem in stems)
+            places.append(Place("the starts of the file names", by_start, ("patient", "case", "exam")))
+        return places
+
+    @cached_property
+    def _dicoms(self) -> list[Image]:
+        def may_be_dicom(name: str) -> bool:
+            return not formats.is_image_name(name) or name.lower().endswith((".dcm", ".dicom", ".ima"))
+
+        return [image for image in self._images if may_be_dicom(image.file.name)]
+
+    def _by(self, names: Iterable[str]) -> dict[str, set[Image]]:
+        """The images by the keys of a name for each."""
+        by_name = defaultdict(set)
+        for image, name in zip(self._images, names):
+            by_name[name].add(image)
+        by_key: dict[str, set[Image]] = defaultdict(set)
+        for name, images in by_name.items():
+            for key in folder_keys.of_name(name) if name else ():
+                by_key[key] |= images
+        return by_key
+
+
+def match(table: Table, keys: Sequence[Key]) -> list[Sequence[Image]]:
+    """The images that have all of each row's ids."""
+    found: list[Sequence[Image]] = []
+    for row in table.rows:
+        smallest, *others = sorted((key.images.get(row[key.column], set()) for key in keys), key=len)
+        found.append(list(smallest.intersection(*others)))
+    return found
+
+
+def _can_join(key: Key, earlier: Sequence[Key], table: Table) -> bool:
+    """A second column must fit the same images as the first, in another place."""
+    if any(key.place is other.place for other in earlier):
+        return False
+    if not earlier:
+        return True
+    before, after = match(table, earlier), match(table, [*earlier, key])
+    keeps_rows = 2 * sum(map(bool, after)) > sum(map(bool, before))
+    return keeps_rows or 2 * len(set().union(*after)) > len(set().union(*before))
+
+
+def _likeliest(options: list[Key], table: Table) -> Key:
+    def is_sure(key: Key) -> bool:
+        return key.place.is_sure or any(
+            not value.isdecimal() or id_key(value) not in key.place.images for value in key.images
+        )
+
+    options = [key for key in options if is_sure(key)] or [key for key in options if not key.is_scattered] or options
+    best = max(options, key=lambda key: (key.place.is_sure, len(key.images), len(key.value_of)))
+    for other in () if is_sure(best) else options:
+        if any(best.value_of.get(image, value) != value for image, value in other.value_of.items()):
+            raise CxrError(
+                f"The ids in the column {best.column} of {table.name} fit both {best.place.description} and "
+                f"{'other folders' if other.place.description == best.place.description else other.place.description}"
+                ". Say where they are with --patient-pattern, or add a column of file names."
+            )
+    return best
+
+
+def _read_header(image: Image) -> Header:
+    from cxrtool.imaging import dicom
+
+    try:
+        return dicom.read_header(image.file.read())
+    except UnreadableImage:
+        return NO_HEADER

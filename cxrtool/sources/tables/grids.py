@@ -1,0 +1,110 @@
+"""A file's cells as people save them: CSV, TSV, a list with spaces, or a spreadsheet."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from compression import bz2, gzip, lzma, zstd
+from typing import Any
+
+from cxrtool.errors import CxrError
+from cxrtool.imaging.formats import is_image_name
+from cxrtool.imaging.limits import MAX_FILE_BYTES
+from cxrtool.sources.files import ARCHIVE_ERRORS
+
+type Grid = list[list[str]]
+
+SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+LIST_SUFFIXES = (".txt", ".lst")
+SUFFIXES = (".csv", ".tsv", *LIST_SUFFIXES, *SPREADSHEET_SUFFIXES)
+
+_COMPRESSIONS: dict[str, Any] = {"gz": gzip, "bz2": bz2, "xz": lzma, "zst": zstd}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.00?")
+_SAMPLED_LINES = 200
+
+
+def without_compression(name: str) -> str:
+    start, _, suffix = name.lower().rpartition(".")
+    return start if suffix in _COMPRESSIONS else name.lower()
+
+
+def is_spreadsheet(name: str, data: bytes) -> bool:
+    return without_compression(name).endswith(SPREADSHEET_SUFFIXES) or data.startswith(b"PK\x03\x04")
+
+
+def decompressed(name: str, data: bytes) -> bytes:
+    if without_compression(name) == name.lower():
+        return data
+    try:
+        with _COMPRESSIONS[name.lower().rpartition(".")[2]].open(io.BytesIO(data)) as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, *ARCHIVE_ERRORS) as error:
+        raise CxrError(f"{name} cannot be unpacked: {error}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise CxrError(f"{name} expands over the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+    return data
+
+
+def sheets(name: str, data: bytes) -> Iterator[Grid]:
+    """A cell that is merged down several rows gives its value to each."""
+    import python_calamine
+
+    try:
+        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        knows_merges = b"opendocument" not in data[:100]
+        found = [book.get_sheet_by_name(sheet, load_merged_cells=knows_merges) for sheet in book.sheet_names]
+    except python_calamine.CalamineError as error:
+        raise CxrError(f"{name} is not a readable spreadsheet: {error}.") from None
+    for sheet in found:
+        grid = [[_cell(str(value)) for value in row] for row in sheet.to_python()]
+        first_row, first_column = sheet.start or (0, 0)
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
+            rows, column = grid[max(0, top - first_row) : max(0, bottom + 1 - first_row)], column - first_column
+            for row in rows if top >= first_row and rows and 0 <= column < len(rows[0]) else ():
+                row[column] = rows[0][column]
+        yield grid
+
+
+def text_of(data: bytes) -> str:
+    import charset_normalizer
+
+    # Left to choose among all encodings, or to judge how odd the text looks, it misreads valid UTF-8.
+    return str(charset_normalizer.from_bytes(data, threshold=9, cp_isolation=_ENCODINGS).best() or "")
+
+
+def delimited(name: str, text: str, delimiter: str) -> Iterator[list[str]]:
+    try:
+        for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True):
+            yield [_cell(value) for value in row]
+    except csv.Error as error:
+        raise CxrError(f"{name} cannot be read as a table: {error}. Look for an unclosed quote.") from None
+
+
+def spaced(text: str, is_file: Callable[[str], bool]) -> Grid:
+    """A list with spaces between its columns. File names, labels and COVIDx's patient ids may hold spaces too."""
+    lines = [[_cell(word) for word in line.split()] for line in text.splitlines()]
+    ends = [next((at + 1 for at, word in enumerate(words) if is_image_name(word)), 0) for words in lines]
+    named = [(words, end) for words, end in zip(lines, ends) if end]
+    sampled = named[:_SAMPLED_LINES]
+    starts_with_file = any(end == 1 or is_file(" ".join(words[:end])) for words, end in sampled)
+    is_ragged = len({len(words) - end for words, end in named}) > 1
+
+    def cells(words: list[str], end: int) -> list[str]:
+        rest = words[end:]
+        if starts_with_file:
+            is_one_label = is_ragged and not any(map(str.isdecimal, rest))
+            return [" ".join(words[:end]), *([" ".join(rest)] if is_one_label else rest)]
+        start = next((at for at in range(1, end) if is_file(" ".join(words[at:end]))), end - 1)
+        return [" ".join(words[:start]), " ".join(words[start:end]), *rest[:1], " ".join(rest[1:])]
+
+    return [cells(words, end) if end else words for words, end in zip(lines, ends)]
+
+
+def _cell(text: str) -> str:
+    if not text.isascii():
+        text = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", text)).replace("\xa0", " ")
+    text = text.replace("\0", "").strip()
+    whole = text.endswith((".0", ".00")) and _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text

@@ -1,0 +1,207 @@
+"""What each column of a table is for."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from cxrtool.errors import CxrError
+from cxrtool.imaging.formats import is_image_name
+from cxrtool.messages import listing
+from cxrtool.sources import vocabulary
+from cxrtool.sources.spelling import label_key
+
+type Row = dict[str, str]
+
+# Patterns for a column's name, without case or punctuation. A later file rank counts only if no earlier one fits.
+_NUMBERED = "(?:id|no|nr|num|number)"
+_FILE_RANKS = (
+    "file|filename|filepath|path|image|imagename|imagefile|imagefilename|imagepath|imageindex|img|imgname|imgpath",
+    "imageid|imgid|fileid|dicomid|sopinstanceuid|sopuid",
+)
+_USUAL_NAMES = {
+    "file": "|".join(_FILE_RANKS),
+    "label": "label|labels|class|classname|classlabel|finding|findings|findinglabels|diagnosis|category|target",
+    "patient": f"(?:patient|patienten|pat|pt|subject|person|participant|nhs|medicalrecord){_NUMBERED}"
+    "|patient|subject|participant|pid|mrn|patientmrn|hospitalnumber",
+    "case": f"case{_NUMBERED}?",
+    "exam": f"(?:study|exam|series|scan)(?:{_NUMBERED}|uid|instanceuid)?|accession{_NUMBERED}?",
+    "id": "id|name",
+    "split": "split|set|subset|partition|datasplit|datasettype",
+    "folder": "folder|directory|dir",
+    "sex": "(?:patient)?(?:sex|gender)",
+}
+# Columns that are known not to hold the diagnosis.
+_ORIGIN = re.compile(
+    "(?:hospital|clinic|site|cent(?:er|re)|institution|source|scanner|batch|location|country)(?:id|name)?"
+)
+_DETAIL = re.compile(
+    r"(?:patient)?(?:age|male|female)|view(?:position)?|projection|ap|pa|appa|frontal|lateral|frontallateral|modality"
+    r"|.*date|year|manufacturer|format|size|width|height|url|doi|.*licen[cs]e|fold|train|val|test"
+)
+_ID_LIKE = re.compile(r"[^\W\d_]+[-_ ]?\d+")
+_MOST_CLASSES = 20
+_SAMPLED_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Roles:
+    file: str | None = None
+    label: str | None = None
+    one_hot: Sequence[str] = ()  # In place of `label`: a column for each class.
+    patients: Sequence[str] = ()
+    cases: Sequence[str] = ()  # Numbers of patients or of examinations; the name does not say which.
+    exams: Sequence[str] = ()
+    ids: Sequence[str] = ()  # Called only `id` or `name`.
+    split: str | None = None
+    folder: str | None = None
+    sex: str | None = None
+    unexplained: Sequence[str] = ()  # Any of these may hold the labels.
+
+
+def named(columns: Sequence[str], name: str) -> list[str]:
+    """The columns that the user's word means."""
+    if not name:
+        return []
+    return (
+        [name]
+        if name in columns
+        else [each for each in columns if each and vocabulary.plain(each) == vocabulary.plain(name)]
+    )
+
+
+def known_names(cells: Sequence[str], chosen: Mapping[str, str]) -> int:
+    """How many roles a row would give as a header."""
+    own = [name for name in chosen.values() if name and not name.isdecimal()]
+    return sum(bool(_usual(cells, pattern)) for pattern in _USUAL_NAMES.values()) + sum(
+        bool(named(cells, name)) for name in own
+    )
+
+
+def is_origin(column: str) -> bool:
+    return bool(_ORIGIN.fullmatch(vocabulary.plain(column)))
+
+
+def is_class_like(values: set[str]) -> bool:
+    return 2 <= len({label_key(value) for value in values}) <= _MOST_CLASSES
+
+
+def from_header(
+    table: str, header: Sequence[str], rows: Sequence[Row], chosen: Mapping[str, str], is_file: Callable[[str], bool]
+) -> Roles:
+    """`chosen` maps a role to the column that the user named for it. An empty name means that none has the role."""
+    given = _given(table, header, chosen)
+    free = [column for column in header if column and column not in given.values()]
+
+    def usual(role: str) -> list[str]:
+        return _usual(free, _USUAL_NAMES[role])
+
+    file = given.get("file") or _file_column(table, free, rows, is_file)
+    label = given.get("label") if "label" in chosen else _only(table, "label", usual("label"))
+    explained = {file, label, *(column for role in _USUAL_NAMES for column in usual(role))}
+    unexplained = [
+        column
+        for column in free
+        if column not in explained and not is_origin(column) and not _DETAIL.fullmatch(vocabulary.plain(column))
+    ]
+    return Roles(
+        file,
+        label,
+        one_hot=() if label or "label" in chosen else _one_hot(unexplained, rows),
+        patients=[given["patient"], *usual("patient")] if "patient" in given else usual("patient"),
+        cases=usual("case"),
+        exams=usual("exam"),
+        ids=[column for column in usual("id") if column != file],
+        split=_split_column(usual("split"), rows),
+        folder=next(iter(usual("folder")), None),
+        sex=next(iter(usual("sex")), None),
+        unexplained=unexplained,
+    )
+
+
+def from_values(
+    table: str, columns: Sequence[str], rows: Sequence[Row], chosen: Mapping[str, str], is_file: Callable[[str], bool]
+) -> Roles:
+    """For a list without a header, whose columns are called 1, 2 and so on."""
+    given = _given(table, columns, chosen)
+    values = {column: {row[column] for row in rows} - {""} for column in columns if column not in given.values()}
+    file = given.get("file") or max(
+        values,
+        key=lambda column: sum(is_image_name(row[column]) + is_file(row[column]) for row in rows[:_SAMPLED_ROWS]),
+        default=None,
+    )
+    values = {column: own for column, own in values.items() if own and column != file}
+    split = next((column for column, own in values.items() if all(map(vocabulary.split_name, own))), None)
+    values.pop(split or "", None)
+    findings = [
+        column for column, own in values.items() if is_class_like(own) and any(map(vocabulary.names_finding, own))
+    ]
+    ids = [column for column, own in values.items() if column not in findings and all(map(_ID_LIKE.fullmatch, own))]
+
+    if file == "2" and "1" in values and "3" in values and "1" not in findings:  # COVIDx: patient, file, label, source.
+        labels, ids = findings if len(findings) == 1 else ["3"], ["1"]
+    elif file == "1" and len(columns) == 6 and all(_ends_with_box(row) for row in rows[:_SAMPLED_ROWS]):
+        labels = ["2"]
+    else:
+        repeated = [column for column, own in values.items() if len(own) <= min(_MOST_CLASSES, max(2, len(rows) / 2))]
+        labels = findings or [column for column in repeated if column not in ids]
+    label = given.get("label") if "label" in chosen or len(labels) != 1 else labels[0]
+    patients = (
+        [given["patient"]] if "patient" in given else [column for column in ids if column != label and len(ids) == 1]
+    )
+    unexplained = [column for column in values if column != label and column not in patients]
+    return Roles(file, label, patients=patients, split=split, unexplained=unexplained)
+
+
+def _usual(columns: Sequence[str], pattern: str) -> list[str]:
+    return [column for column in columns if re.fullmatch(pattern, vocabulary.plain(column))]
+
+
+def _given(table: str, header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+    """Those of the user's columns that this table has."""
+    found = {role: [each for each in header if name and each in named(header, name)] for role, name in chosen.items()}
+    return {role: column for role, columns in found.items() if (column := _only(table, role, columns))}
+
+
+def _only(table: str, role: str, found: Sequence[str]) -> str | None:
+    if len(found) > 1:
+        way_out = f"Choose one with --{role}-column." if len(set(found)) > 1 else "Rename one of them."
+        raise CxrError(f"{table} has several columns that may be the {role}: {listing(found)}. {way_out}")
+    return found[0] if found else None
+
+
+def _file_column(table: str, columns: Sequence[str], rows: Sequence[Row], is_file: Callable[[str], bool]) -> str | None:
+    sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    by_name = [found for rank in _FILE_RANKS if (found := _usual(columns, rank))]
+    by_content = [
+        column for column in columns if any(is_image_name(row[column]) and is_file(row[column]) for row in sample)
+    ]
+    for found in (*by_name, by_content):
+        if fitting := [column for column in found if any(is_file(row[column]) for row in sample)]:
+            return _only(table, "file", fitting)
+    return _only(table, "file", by_name[0]) if by_name else None
+
+
+def _one_hot(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """Columns of 0 and 1 of which a row has one set. Blanks or -1 mean findings that are judged one by one."""
+    flags = [column for column in columns if all(flag(row[column]) is not None for row in rows)]
+    with_one = sum(sum(bool(flag(row[column])) for column in flags) == 1 for row in rows)
+    return flags if len(flags) > 1 and with_one >= 0.9 * len(rows) else []
+
+
+def flag(text: str) -> bool | None:
+    return {"0": False, "false": False, "1": True, "true": True}.get(label_key(text))
+
+
+def _split_column(columns: Sequence[str], rows: Sequence[Row]) -> str | None:
+    """Of several, the one that speaks of training or testing."""
+    telling = (column for column in columns if any(vocabulary.split_name(row[column]) for row in rows))
+    return next(telling, next(iter(columns), None))
+
+
+def _ends_with_box(row: Row) -> bool:
+    """COVIDx CT: file, class, and the corners of a box."""
+    corners = list(row.values())[2:]
+    if not all(map(str.isdecimal, corners)):
+        return False
+    left, top, right, bottom = map(int, corners)
+    return left < right and top < bottom and max(right, bottom) > 1

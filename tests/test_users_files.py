@@ -222,7 +222,10 @@ def test_a_run_on_corrected_labels_gives_up_its_name(how, tool, source):
 
 def test_a_dataset_can_be_read_after_a_fork_without_any_import(study):
     """A child would wait for ever on an import that another thread of its parent had begun."""
-    script = "import sys, cxrtool; before = set(sys.modules); cxrtool.load_dataset().images(); print(set(sys.modules) - before)"
+    script = (
+        "import sys, cxrtool; before = set(sys.modules); "
+        "cxrtool.load_dataset().images(); print(set(sys.modules) - before)"
+    )
     assert (
         subprocess.run([sys.executable, "-c", script], cwd=study.folder, capture_output=True, text=True).stdout
         == "set()\n"

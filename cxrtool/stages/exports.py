@@ -65,7 +65,7 @@ def _checked_record(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
         raise ValueError(f"its {_RECORD} is incomplete")
     recipe, names = record["recipe"], set(archive.namelist())
     if "epochs" in recipe["settings"]:
-        parts = {"network.keras", *(["head.npz"] if any(name.endswith("head.npz") for name in names) else [])}
+        parts = {"network.keras", *(["head.npz"] if "svm_layers" in recipe["settings"] else [])}
         needed = set()
     else:
         parts, needed = {"head.npz"}, {f"backbone{at}.safetensors" for at in range(len(recipe["backbones"]))}

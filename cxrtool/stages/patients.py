@@ -66,7 +66,7 @@ def identify(candidates: Sequence[Candidate], facts: Sequence[Facts], separate_s
     persons = groups.join(len(files), by_id)
     claimed = [[clue for clue in clues if clue not in doubtful] for clues in own]
     names = _names(files, claimed, persons, numbering)
-    hints = _hints(files, names)
+    hints = _hints(files, [name if clues and clues[0].kind in _SURE else "" for name, clues in zip(names, claimed)])
     # Files that will be left out still join the patients who share them.
     copies = groups.sharing([file.facts.digest or at] for at, file in enumerate(files))
     joined = groups.join(len(files), by_id + copies + [pair for pairs in hints.values() for pair in pairs])
@@ -210,7 +210,10 @@ def _names(
 
 
 def _hints(files: Sequence[_File], names: Sequence[str]) -> dict[str, list[tuple[int, int]]]:
-    """By their origin, the pairs of images that are probably one person's for some other reason than an id."""
+    """By their origin, the pairs of images that are probably one person's for some other reason than an id.
+
+    `names` are those of the patients whose ids are sure.
+    """
     holders: dict[tuple[str, Kind], dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
     for at, file in enumerate(files):
         for clue in file.clues:

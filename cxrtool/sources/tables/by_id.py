@@ -55,6 +55,13 @@ class Key:
         return {image: id_key(value) for value, images in self.images.items() for image in images}
 
     @property
+    def is_sure(self) -> bool:
+        """Plain numbers may match folders or files by chance, and anything else hardly will."""
+        return self.place.is_sure or not all(
+            id_key(value).isdecimal() and id_key(value) in self.place.images for value in self.images
+        )
+
+    @property
     def is_scattered(self) -> bool:
         """Numbers that recur all over the tree count slices or visits. A patient's files lie together."""
         parents = [{image.folders[: self.place.depth] for image in images} for images in self.images.values()]
@@ -85,12 +92,9 @@ class IdIndex:
     def _options(self, column: str, role: str, values: set[str]) -> Iterator[Key]:
         for place in self._places:
             found = {value: images for value in values if role in place.roles and (images := place.find(value, role))}
-            # Plain numbers match a few folders or files by chance.
-            by_chance = not place.is_sure and all(
-                id_key(value) in place.images and value.isdecimal() for value in found
-            )
-            if found and (not by_chance or len(found) >= min(_ENOUGH_IDS, len(values) / 2)):
-                yield Key(column, place, found)
+            key = Key(column, place, found)
+            if found and (key.is_sure or len(found) >= min(_ENOUGH_IDS, len(values) / 2)):
+                yield key
 
     @cached_property
     def _places(self) -> list[Place]:
@@ -155,14 +159,11 @@ def _can_join(key: Key, earlier: Sequence[Key], table: Table) -> bool:
 
 
 def _likeliest(options: list[Key], table: Table) -> Key:
-    def is_sure(key: Key) -> bool:
-        return key.place.is_sure or any(
-            not value.isdecimal() or id_key(value) not in key.place.images for value in key.images
-        )
-
-    options = [key for key in options if is_sure(key)] or [key for key in options if not key.is_scattered] or options
+    gathered = [key for key in options if not key.is_scattered]
+    in_folders = [key for key in options if key.place.depth is not None]
+    options = [key for key in options if key.is_sure] or gathered or in_folders or options
     best = max(options, key=lambda key: (key.place.is_sure, len(key.images), len(key.value_of)))
-    for other in () if is_sure(best) else options:
+    for other in () if best.is_sure else options:
         if any(best.value_of.get(image, value) != value for image, value in other.value_of.items()):
             raise CxrError(
                 f"The ids in the column {best.column} of {table.name} fit both {best.place.description} and "

@@ -132,8 +132,12 @@ def from_values(
     values = {column: own for column, own in values.items() if own and column != file}
     split = next((column for column, own in values.items() if all(map(vocabulary.split_name, own))), None)
     values.pop(split or "", None)
+    # An id such as "COVID 36" names no finding.
+    wordy = {column: [value for value in own if not _ID_LIKE.fullmatch(value)] for column, own in values.items()}
     findings = [
-        column for column, own in values.items() if is_class_like(own) and any(map(vocabulary.names_finding, own))
+        column
+        for column, own in values.items()
+        if is_class_like(own) and any(map(vocabulary.names_finding, wordy[column]))
     ]
     ids = [column for column, own in values.items() if column not in findings and all(map(_ID_LIKE.fullmatch, own))]
 

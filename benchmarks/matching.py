@@ -13,7 +13,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from cxrtool.sources.choices import Choices
-from cxrtool.sources.source import open_sources
 from cxrtool.sources.survey import survey
 
 FINDINGS = [f"Finding {letter}" for letter in "ABCDEFGHIJKLMN"]
@@ -55,7 +54,7 @@ def write(folder: Path, layout: str, rows: int) -> None:
 def measure(folder: Path) -> tuple[int, float, float]:
     started = time.perf_counter()
     with ExitStack() as stack:
-        found = survey(open_sources([folder], stack), Choices(label_column=FINDINGS[0], blank="0"))
+        found = survey([folder], Choices(label_column=FINDINGS[0], blank="0"), stack)
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return len(found.candidates), time.perf_counter() - started, gigabytes
 

@@ -12,7 +12,7 @@ from cxrtool.sources.files import archive_stem
 type Tree = dict[str, tuple[str, ...]]  # For each path, its folders below some level.
 
 _IMAGE_FOLDER = re.compile(r"(?:images?|imgs?)(?:[ _-]?\d+)?")
-_MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?(?:masks?|segmentations?|annotations?)")
+_MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?(?:masks?|segmentations?|annotations?)", re.IGNORECASE)
 _MASK_FILE = re.compile(r"[ _.-](?:mask|seg)\.\w+$", re.IGNORECASE)
 _DOCUMENT_FOLDERS = {"docs", "figures", "plots", "assets", "screenshots"}
 _STRAY_SHARE = 0.02
@@ -71,12 +71,18 @@ def _is_wrapper(name: str, children: dict[str, Tree]) -> bool:
 
 @lru_cache(4096)
 def _has_mask_folder(names: tuple[str, ...]) -> bool:
-    return any(_MASK_FOLDER.fullmatch(name.lower()) for name in names)
+    return any(map(_MASK_FOLDER.fullmatch, names))
 
 
 @lru_cache(4096)
 def _folder_names(folder: str) -> tuple[str, ...]:
-    return tuple(archive_stem(name) or name for name in folder.split("/") if name)
+    names = tuple(filter(None, folder.split("/")))
+    return tuple(map(_without_archive_suffix, names)) if "." in folder else names
+
+
+@lru_cache(4096)
+def _without_archive_suffix(name: str) -> str:
+    return archive_stem(name) or name
 
 
 @lru_cache(4096)

@@ -82,10 +82,10 @@ def _namesakes(files: Sequence[File]) -> Iterator[list[Pair]]:
         for (one, first), (other, second) in combinations(versions, 2) if len(versions) <= _MOST_VERSIONS else ():
             if one != other:
                 pairs[one, other].append((first, second))
-    sizes = Counter(part for file in files for part in set(_parts(file)))
-    for (one, other), own in pairs.items():
-        is_large = len(own) >= _LEAST_SHARE * len(files) and 2 * len(own) >= min(sizes[one], sizes[other])
-        if is_large and not _tell_images_apart(one, other):
+    large = {names: own for names, own in pairs.items() if len(own) >= _LEAST_SHARE * len(files)}
+    sizes = Counter(part for file in files for part in set(_parts(file))) if large else Counter()
+    for (one, other), own in large.items():
+        if 2 * len(own) >= min(sizes[one], sizes[other]) and not _tell_images_apart(one, other):
             yield own
 
 

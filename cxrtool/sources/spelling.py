@@ -12,6 +12,7 @@ _NUMBER = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30}(?:e\+?\d\d?)?|e\+\d\d?|,00?)?"
 _GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")
 # Inside a label, but not between digits (1-2, 1.5) or as a sign (-1, PCR-).
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.,-]+(?=[^\W_])|(?<=\d)[\s_.,-]+(?=[^\W\d_])|(?<!\d)\s+|\s+(?!\d)")
+_LETTERS_THEN_NUMBER = re.compile(r"([A-Za-z]*)0*([0-9]+)")
 _RUNS = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -46,6 +47,8 @@ def unified(values: list[str]) -> list[str]:
 @lru_cache(2**16)
 def id_key(text: str) -> str:
     """Equal for `P007`, `p7` and `P-7`, and for `7`, `7.00` and `'007`."""
+    if simple := _LETTERS_THEN_NUMBER.fullmatch(text):  # Most are, and this is several times as fast.
+        return simple[1].lower() + simple[2]
     folded = _folded(text).removeprefix("=").strip("\"' ")
     key = ""
     for run in _RUNS.findall(_number(folded) or folded):

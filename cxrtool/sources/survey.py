@@ -1,8 +1,11 @@
 """Every image's label and the clues to its patient, before it is decoded."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from cxrtool.errors import UsageError
 from cxrtool.messages import listing
@@ -11,7 +14,7 @@ from cxrtool.sources.choices import Choices, search_path
 from cxrtool.sources.files import File
 from cxrtool.sources.labelling import Labelling
 from cxrtool.sources.patients import Clue, Kind
-from cxrtool.sources.source import Image, LeftOut, Source
+from cxrtool.sources.source import Image, LeftOut, Source, open_sources
 from cxrtool.sources.spelling import usual_spellings
 from cxrtool.sources.tables.finding import Tables, find_tables
 from cxrtool.sources.tables.matching import Joined
@@ -71,7 +74,19 @@ class Survey:
         self.left_out.append(LeftOut(source, file, kind, reason))
 
 
-def survey(sources: Sequence[Source], choices: Choices) -> Survey:
+def survey(paths: Sequence[Path], choices: Choices, stack: ExitStack) -> Survey:
+    """The candidates' files stay readable until `stack` closes."""
+    # A large dataset makes millions of objects that all stay, and looking them over would take half of the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _survey(open_sources(paths, stack), choices)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _survey(sources: Sequence[Source], choices: Choices) -> Survey:
     tables = find_tables(sources, choices)
     labellings = {source: labelling.decide(source, tables[source], choices) for source in sources}
     labelling.check_together(list(labellings.values()))

@@ -18,7 +18,7 @@ from cxrtool.imaging.formats import LUNG_WINDOW, Window
 from cxrtool.messages import count, note, progress
 from cxrtool.sources.choices import Choices
 from cxrtool.sources.files import stamp
-from cxrtool.sources.source import open_sources, source_names
+from cxrtool.sources.source import source_names
 from cxrtool.sources.spelling import unified
 from cxrtool.sources.survey import Survey, survey
 from cxrtool.stages import decoding, outdated, patients, samples
@@ -59,7 +59,7 @@ def ingest(workspace: Workspace, request: Request, name: str | None = None) -> D
     key = request.key()
     if (dataset := unchanged(workspace, name, key)) is None:
         with ExitStack() as stack:
-            found = survey(open_sources(request.sources, stack), request.choices)
+            found = survey(request.sources, request.choices, stack)
             samples.require_classes((candidate.labels[0] for candidate in found.candidates), found)
             stack.enter_context(workspace.in_use())
             stack.enter_context(workspace.lock(f"ingest-{file_name(name)}"))

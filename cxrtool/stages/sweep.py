@@ -7,7 +7,6 @@ from typing import Any
 
 from cxrtool.errors import CxrError
 from cxrtool.sources.selection import find_classes
-from cxrtool.sources.source import open_sources
 from cxrtool.sources.survey import survey
 from cxrtool.stages import ingest, train
 from cxrtool.stages import split as splitting
@@ -25,7 +24,7 @@ def check(workspace: Workspace, study: Study) -> dict[str | None, Dataset | None
         with located(f"The dataset {name}"), ExitStack() as stack:
             datasets[name] = ingest.unchanged(workspace, name, request.key())
             if datasets[name] is None:
-                found = survey(open_sources(request.sources, stack), request.choices)
+                found = survey(request.sources, request.choices, stack)
                 classes[name] = sorted({candidate.labels[0] for candidate in found.candidates})
     for cell in study.cells:
         with located(f"The run {_name(cell)}"):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,9 +37,15 @@ class Place:
     is_sure: bool = False  # It is known to hold ids, so nothing matches there by chance.
     depth: int | None = None  # For folders. Below 0 it counts up from the file.
 
-    def find(self, value: str, role: str) -> set[Image]:
-        keys = folder_keys.of_value(value, role) if value else []
-        return next((self.images[key] for key in keys if key in self.images), set())
+    def find(self, keys: Mapping[str, Sequence[str]]) -> dict[str, set[Image]]:
+        """The images of each value that has any, from the keys to look it up by."""
+        found = {}
+        for value, own in keys.items():
+            for key in own:
+                if key in self.images:
+                    found[value] = self.images[key]
+                    break
+        return found
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Key:
     def value_of(self) -> dict[Image, str]:
         return {image: id_key(value) for value, images in self.images.items() for image in images}
 
-    @property
+    @cached_property
     def is_sure(self) -> bool:
         """Plain numbers may match folders or files by chance, and anything else hardly will."""
         return self.place.is_sure or not all(
@@ -89,12 +95,18 @@ class IdIndex:
                 keys.append(_likeliest(options, table))
         return keys
 
-    def _options(self, column: str, role: str, values: set[str]) -> Iterator[Key]:
-        for place in self._places:
-            found = {value: images for value in values if role in place.roles and (images := place.find(value, role))}
-            key = Key(column, place, found)
-            if found and (key.is_sure or len(found) >= min(_ENOUGH_IDS, len(values) / 2)):
-                yield key
+    def _options(self, column: str, role: str, values: set[str]) -> list[Key]:
+        keys = {value: folder_keys.of_value(value, role) for value in values}
+
+        def among(places: Sequence[Place]) -> list[Key]:
+            found = (Key(column, place, place.find(keys)) for place in places if role in place.roles)
+            enough = min(_ENOUGH_IDS, len(values) / 2)
+            return [key for key in found if key.images and (key.is_sure or len(key.images) >= enough)]
+
+        options = among(self._places)
+        if any(key.is_sure and 2 * len(key.images) > len(values) for key in options):
+            return options  # Indexing the file names takes the longest.
+        return options + among(self._places_in_names)
 
     @cached_property
     def _places(self) -> list[Place]:
@@ -111,8 +123,12 @@ class IdIndex:
         for depth in [*range(max(depths)), *(range(-1, -max(depths), -1) if len(depths) > 1 else ())]:
             by_folder = self._by("".join(image.folders[depth:][:1]) for image in self._images)
             places.append(Place("the folder names", by_folder, depth=depth))
+        return places
+
+    @cached_property
+    def _places_in_names(self) -> list[Place]:
         stems = [formats.stem(image.file.name) for image in self._images]
-        places.append(Place(FILE_NAMES, self._by(stems)))
+        places = [Place(FILE_NAMES, self._by(stems))]
         for words in (1, 2, 3):
             start = re.compile(rf"[^\W_]+(?:[\W_]+[^\W_]+){{{words - 1}}}(?![^\W_])")
             by_start = self._by(found[0] if (found := start.match(stem)) else "" for stem in stems)
@@ -131,10 +147,10 @@ class IdIndex:
         by_name = defaultdict(set)
         for image, name in zip(self._images, names):
             by_name[name].add(image)
-        by_key: dict[str, set[Image]] = defaultdict(set)
+        by_key: dict[str, set[Image]] = {}
         for name, images in by_name.items():
             for key in folder_keys.of_name(name) if name else ():
-                by_key[key] |= images
+                by_key[key] = by_key[key] | images if key in by_key else images
         return by_key
 
 
@@ -159,9 +175,12 @@ def _can_join(key: Key, earlier: Sequence[Key], table: Table) -> bool:
 
 
 def _likeliest(options: list[Key], table: Table) -> Key:
-    gathered = [key for key in options if not key.is_scattered]
-    in_folders = [key for key in options if key.place.depth is not None]
-    options = [key for key in options if key.is_sure] or gathered or in_folders or options
+    options = (
+        [key for key in options if key.is_sure]
+        or [key for key in options if not key.is_scattered]
+        or [key for key in options if key.place.depth is not None]
+        or options
+    )
     best = max(options, key=lambda key: (key.place.is_sure, len(key.images), len(key.value_of)))
     for other in () if best.is_sure else options:
         if any(best.value_of.get(image, value) != value for image, value in other.value_of.items()):

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
 
 from cxrtool.errors import CxrError, UnreadableImage
 from cxrtool.imaging import formats
@@ -40,9 +40,12 @@ class PathIndex:
         for image in images:
             self._by_stem[_stem_key(image.file.name)].add(image)
         self._folders = {folder.casefold() for own in {image.folders for image in images} for folder in own}
-        self.keys = {key for folder in self._folders for key in _keys_of_folder(folder)}
         self._by_key = cache(self._group_by_key)
         self.candidates = cache(self._candidates)
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return {key for folder in self._folders for key in _keys_of_folder(folder)}
 
     def is_file(self, name: str) -> bool:
         return bool(name) and _stem_key(clean_name(name).rstrip("/")) in self._by_stem
@@ -120,11 +123,14 @@ def _with_hints(table: Table, names: list[_Name], index: PathIndex, home: Sequen
         options = [replace(name, hints=(*name.hints, key)) for key in keys]
         return next(filter(candidates, options), options[0]) if options and name.base else name
 
-    for hint, is_label in _hints(table, index, home):
+    def is_settled(rows_may_share: bool) -> bool:
         live = [name for name in names if candidates(name)]
-        shared_by_rows = not is_label and len(set(live)) < len(live)
-        if not shared_by_rows and all(len(candidates(name)) == 1 for name in live):
+        return all(len(candidates(name)) == 1 for name in live) and (rows_may_share or len(set(live)) == len(live))
+
+    for hint, is_label in () if is_settled(False) else _hints(table, index, home):
+        if is_settled(rows_may_share=is_label):
             break
+        live = [name for name in names if candidates(name)]
         hinted = [narrowed(name, hint(row)) for name, row in zip(names, table.rows)]
         if 2 * sum(bool(name.hints and candidates(name)) for name in hinted) > len(live):
             names = hinted
@@ -239,6 +245,7 @@ def _lies_under(image: Image, folders: Sequence[str]) -> bool:
     return all(folder in own for folder in folders)  # Searching an iterator keeps the order.
 
 
+@lru_cache(4096)
 def _keys_of_folder(folder: str) -> list[str]:
     return [*folder_keys.of_name(folder), *_keys_of_split(folder)]
 
@@ -248,7 +255,8 @@ def _keys_of_split(text: str) -> list[str]:
     return [f"split#{split}"] if split else []
 
 
+@lru_cache(4096)
 def _stem_key(path: str) -> str:
     """Blind to case and to the leading zeros that a spreadsheet drops."""
     stem = formats.stem(path).casefold()
-    return stem.lstrip("0") or "0" if stem.isdigit() else stem
+    return (stem.lstrip("0") or "0") if stem.isdigit() else stem

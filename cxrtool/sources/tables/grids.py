@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from compression import bz2, gzip, lzma, zstd
+from functools import lru_cache
 from typing import Any
 
 from cxrtool.errors import CxrError
@@ -77,7 +78,7 @@ def text_of(data: bytes) -> str:
 def delimited(name: str, text: str, delimiter: str) -> Iterator[list[str]]:
     try:
         for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True):
-            yield [_cell(value) for value in row]
+            yield list(map(_cell, row))
     except csv.Error as error:
         raise CxrError(f"{name} cannot be read as a table: {error}. Look for an unclosed quote.") from None
 
@@ -102,6 +103,7 @@ def spaced(text: str, is_file: Callable[[str], bool]) -> Grid:
     return [cells(words, end) if end else words for words, end in zip(lines, ends)]
 
 
+@lru_cache(4096)  # Most cells repeat, and can then share one string too.
 def _cell(text: str) -> str:
     if not text.isascii():
         text = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", text)).replace("\xa0", " ")

@@ -119,7 +119,7 @@ def test_tables_as_people_save_them(name, tool):
     ]
 
 
-@pytest.mark.parametrize("label", ["弊开板渴弊开板渴", "Fosi 👩\u200d🔬 ✅", "Пневмония"])
+@pytest.mark.parametrize("label", ["弊开板渴弊开板渴", "Fosi 👩\u200d🔬 ✅", "Пневмония", "−1.5"])
 def test_utf8_is_never_taken_for_another_encoding(label):
     assert read_table("t.csv", f"file,label\nx.png,{label}\n".encode(), {}, bool).rows[0]["label"] == label
 

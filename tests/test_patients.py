@@ -1,6 +1,7 @@
 """Who is who. Each test knows which files are one person's."""
 
 import io
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -77,6 +78,36 @@ def test_merged_cells_keep_their_id(tool):
     book.save(buffer)
     tool.write("t.xlsx", buffer.getvalue())
     assert tool.json("ingest", "--labels", "t.xlsx")["patients"] == 6 and tool.groups() == PAIRS
+
+
+def test_merged_cells_in_opendocument(tool):
+    write_images(tool.folder / "data", FILES)
+
+    def cell(text, rows=1):
+        kind = f'office:value-type="string" table:number-rows-spanned="{rows}"'
+        return f"<table:table-cell {kind}><text:p>{text}</text:p></table:table-cell>"
+
+    covered = "<table:covered-table-cell/>"
+    rows = [cell("file") + cell("patient")]
+    rows += [cell(file) + (covered if n % 2 else cell(f"P{n}", 2)) for n, file in enumerate(FILES)]
+    body = "".join(
+        f'<table:table-row><table:table-cell table:number-columns-repeated="2"/>{row}</table:table-row>' for row in rows
+    )
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(tool.folder / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        sheet = f'<office:spreadsheet><table:table table:name="S">{body}</table:table></office:spreadsheet>'
+        book.writestr("content.xml", f"<office:document-content {spaces}>{sheet}</office:document-content>")
+    assert tool.json("ingest", "--labels", "t.ods")["patients"] == 6 and tool.groups() == PAIRS
+
+
+def test_merged_cells_saved_as_csv_still_share_a_fold(tool):
+    write_images(tool.folder / "data", FILES)
+    with_table(tool, patient=["" if n % 2 else f"P{n}" for n in range(12)])
+    assert tool.groups() == PAIRS
 
 
 @pytest.mark.parametrize("placeholder", ["Anonymized", "not available", "XXXX", "-1", "0", "99999", "unbekannt"])

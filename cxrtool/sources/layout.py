@@ -1,10 +1,10 @@
 """What a file's folders say about it: its class, its split, and whether it is a sample at all."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from cxrtool.sources import vocabulary
 from cxrtool.sources.files import archive_stem
@@ -24,13 +24,18 @@ def split_of(path: str) -> str:
 
 def named_as_masks(paths: Sequence[str]) -> set[str]:
     """A folder that holds every image, such as `Lung Segmentation`, says nothing about any of them."""
-    shared = len(os.path.commonprefix([folders(path) for path in paths]))  # noqa: RUF071 (Tuples, not text.)
+    shared = shared_start([folders(path) for path in paths])
     return {path for path in paths if _MASK_FILE.search(path) or _has_mask_folder(folders(path)[shared:])}
 
 
 def folders(path: str) -> tuple[str, ...]:
     """The folders above a file. A nested archive counts as a folder."""
     return _folder_names(path.rpartition("/")[0])
+
+
+def shared_start(sequences: Sequence[Sequence[str]]) -> int:
+    """How many names all the sequences begin with."""
+    return sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*sequences)))
 
 
 def class_trees(paths: Iterable[str], source_name: str) -> dict[str, Tree]:

@@ -76,6 +76,8 @@ def of_row(table: Table, row: Row, stated: str | None) -> Iterator[Clue]:
     for column, kind in kinds.items():
         if value := table.value(row, column):
             yield Clue(Kind.STATED if column == stated else kind, f"the column {column}", value)
+    if above := table.id_above.get(id(row)):
+        yield Clue(Kind.NEIGHBOUR, "the id above their blank cells", f"{table.name}/{above}")
 
 
 def _public(scheme: NamingScheme, stem: str, image: Image) -> Clue | None:

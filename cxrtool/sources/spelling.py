@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "--", "?", "–", "—", "#ref!", "#value!"}
+_MISSING = {"", "na", "n/a", "nan", "null", "<na>", "-", "--", "?", "–", "—"}
+_FORMULA_ERRORS = {"#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
 _NUMBER = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30}(?:e\+?\d\d?)?|e\+\d\d?|,00?)?")
+_ACCOUNTANTS_MINUS = re.compile(r"\((\d+\.\d+)\)|(\d+\.\d+)-")
 _GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")
 # Inside a label, but not between digits (1-2, 1.5) or as a sign (-1, PCR-).
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.,-]+(?=[^\W_])|(?<=\d)[\s_.,-]+(?=[^\W\d_])|(?<!\d)\s+|\s+(?!\d)")
@@ -17,7 +19,7 @@ _RUNS = re.compile(r"\d+|[^\W\d_]+")
 
 
 def is_missing(text: str) -> bool:
-    return text.lower() in _MISSING
+    return text.lower() in _MISSING or text.lower() in _FORMULA_ERRORS
 
 
 @lru_cache(2**16)
@@ -29,10 +31,10 @@ def label_key(text: str) -> str:
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each text, the commonest of those with the same key."""
+    """For each text, the commonest of those with the same key. Numbers are written plainly."""
     commonest: dict[str, str] = {}
-    for text in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
-        commonest.setdefault(label_key(text), text)
+    for text in sorted(counts, key=lambda text: (-counts[text], len(text), text.isupper(), text)):
+        commonest.setdefault(label_key(text), text if text.isdecimal() else _number(_folded(text)) or text)
     return {text: commonest[label_key(text)] for text in counts}
 
 
@@ -73,6 +75,8 @@ def _folded(text: str) -> str:
 
 def _number(text: str) -> str:
     """One spelling for a number; empty for other text. Only zeros after the point go, as 1.10 may be no fraction."""
+    if negative := _ACCOUNTANTS_MINUS.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
     if not _NUMBER.fullmatch(text):
         return ""
     number = Decimal(text.replace(",", "."))

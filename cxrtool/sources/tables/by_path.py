@@ -3,7 +3,6 @@
 Every step is a lookup, so that a table in which all files share one name costs no more than any other.
 """
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -189,7 +188,7 @@ def _best_fits(images: set[Image], base: str, folders: tuple[str, ...], home: Se
 
     def fit(image: Image) -> tuple[int, bool, bool, bool, bool]:
         own_folders, own = [folder.casefold() for folder in image.folders], image.file.name
-        shared = len(os.path.commonprefix([own_folders[::-1], list(folders[::-1])]))  # noqa: RUF071 (Lists, not text.)
+        shared = layout.shared_start([own_folders[::-1], folders[::-1]])
         same_stem = formats.stem(own) == formats.stem(base)
         return shared, own == base, same_stem, own.casefold() == base.casefold(), own_folders == beside_table
 

@@ -21,7 +21,7 @@ LIST_SUFFIXES = (".txt", ".lst")
 SUFFIXES = (".csv", ".tsv", *LIST_SUFFIXES, *SPREADSHEET_SUFFIXES)
 
 _COMPRESSIONS: dict[str, Any] = {"gz": gzip, "bz2": bz2, "xz": lzma, "zst": zstd}
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "windows-1252"]
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.00?")
 _SAMPLED_LINES = 200
 
@@ -48,31 +48,17 @@ def decompressed(name: str, data: bytes) -> bytes:
     return data
 
 
-def sheets(name: str, data: bytes) -> Iterator[Grid]:
-    """A cell that is merged down several rows gives its value to each."""
-    import python_calamine
+def sheets(name: str, data: bytes) -> list[Grid]:
+    from cxrtool.sources.tables import spreadsheets
 
-    try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        knows_merges = b"opendocument" not in data[:100]
-        found = [book.get_sheet_by_name(sheet, load_merged_cells=knows_merges) for sheet in book.sheet_names]
-    except python_calamine.CalamineError as error:
-        raise CxrError(f"{name} is not a readable spreadsheet: {error}.") from None
-    for sheet in found:
-        grid = [[_cell(str(value)) for value in row] for row in sheet.to_python()]
-        first_row, first_column = sheet.start or (0, 0)
-        for (top, column), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
-            rows, column = grid[max(0, top - first_row) : max(0, bottom + 1 - first_row)], column - first_column
-            for row in rows if top >= first_row and rows and 0 <= column < len(rows[0]) else ():
-                row[column] = rows[0][column]
-        yield grid
+    return [[list(map(_cell, row)) for row in sheet] for sheet in spreadsheets.sheets(name, data)]
 
 
 def text_of(data: bytes) -> str:
-    import charset_normalizer
+    """UTF-16 by its byte-order mark, or else the first of the encodings that fits. Guessing misreads valid UTF-8."""
+    from bs4.dammit import UnicodeDammit
 
-    # Left to choose among all encodings, or to judge how odd the text looks, it misreads valid UTF-8.
-    return str(charset_normalizer.from_bytes(data, threshold=9, cp_isolation=_ENCODINGS).best() or "")
+    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
 
 
 def delimited(name: str, text: str, delimiter: str) -> Iterator[list[str]]:

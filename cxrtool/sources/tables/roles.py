@@ -39,6 +39,7 @@ _DETAIL = re.compile(
     r"|.*date|year|manufacturer|format|size|width|height|url|doi|.*licen[cs]e|fold|train|val|test"
 )
 _ID_LIKE = re.compile(r"[^\W\d_]+[-_ ]?\d+")
+_FLAGS = {**dict.fromkeys(("0", "false", "no"), False), **dict.fromkeys(("1", "true", "yes", "x"), True)}
 _MOST_CLASSES = 20
 _SAMPLED_ROWS = 200
 
@@ -103,10 +104,11 @@ def from_header(
         for column in free
         if column not in explained and not is_origin(column) and not _DETAIL.fullmatch(vocabulary.plain(column))
     ]
+    about_files = [row for row in rows if file and is_image_name(row[file])]  # Not totals or units.
     return Roles(
         file,
         label,
-        one_hot=() if label or "label" in chosen else _one_hot(unexplained, rows),
+        one_hot=() if label or "label" in chosen else _one_hot(unexplained, about_files or rows),
         patients=[given["patient"], *usual("patient")] if "patient" in given else usual("patient"),
         cases=usual("case"),
         exams=usual("exam"),
@@ -186,14 +188,26 @@ def _file_column(table: str, columns: Sequence[str], rows: Sequence[Row], is_fil
 
 
 def _one_hot(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
-    """Columns of 0 and 1 of which a row has one set. Blanks or -1 mean findings that are judged one by one."""
-    flags = [column for column in columns if all(flag(row[column]) is not None for row in rows)]
-    with_one = sum(sum(bool(flag(row[column])) for column in flags) == 1 for row in rows)
-    return flags if len(flags) > 1 and with_one >= 0.9 * len(rows) else []
+    """Columns of which each row marks one. Blanks beside zeros, or -1, mean findings that are judged one by one."""
+    stray_rows = max(1, len(rows) // 10)
+    with_zeros = [column for column in columns if sum(flag(row[column]) is None for row in rows) <= stray_rows]
+    with_blanks = [column for column in columns if all(flag(row[column]) or not row[column] for row in rows)]
+    for flags in (with_zeros, with_blanks):
+        unclear = sum(len(marked(row, flags)) != 1 for row in rows) if len(flags) > 1 else len(rows)
+        if unclear <= stray_rows and 2 * unclear < len(rows):
+            return flags
+    return []
+
+
+def marked(row: Row, flags: Sequence[str]) -> list[str]:
+    """The one-hot columns that a row marks; none if any of its cells is unclear."""
+    if any(row[column] and flag(row[column]) is None for column in flags):
+        return []
+    return [column for column in flags if flag(row[column])]
 
 
 def flag(text: str) -> bool | None:
-    return {"0": False, "false": False, "1": True, "true": True}.get(label_key(text))
+    return _FLAGS.get(label_key(text))
 
 
 def _split_column(columns: Sequence[str], rows: Sequence[Row]) -> str | None:

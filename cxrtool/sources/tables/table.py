@@ -50,7 +50,7 @@ class Table:
         """`blank` is the label of a row that has none."""
         instead = [blank] if blank else []
         if self.roles.label is None:
-            return [column for column in self.roles.one_hot if roles.flag(row[column])] or instead
+            return roles.marked(row, self.roles.one_hot) or instead
         label = row[self.roles.label]
         if not is_missing(label) or (label == "-" and self._has_plus):
             return [label]
@@ -61,6 +61,22 @@ class Table:
         """The columns that are kept for subgroups and splits."""
         taken = (self.roles.file, self.roles.label, *self.roles.one_hot, *self.roles.patients)
         return [column for column in self.columns if column not in taken]
+
+    @cached_property
+    def id_above(self) -> dict[int, str]:
+        """For each row, by identity, the last patient id so far. Empty unless the ids look like merged cells.
+
+        A CSV file keeps only the first row's value of a merged cell, so that no id occurs twice.
+        """
+        cells = [row[self.roles.patients[0]] for row in self.rows] if self.roles.patients else []
+        ids = list(filter(None, cells))
+        if not ids or not cells[0] or len(ids) == len(cells) or len(set(ids)) < len(ids):
+            return {}
+        found, above = {}, ""
+        for row, own in zip(self.rows, cells):
+            above = own or above
+            found[id(row)] = above
+        return found
 
     def describe_columns(self) -> str:
         if self.has_header:
@@ -88,7 +104,8 @@ class _Start:
 
 def read_table(name: str, data: bytes, chosen: Mapping[str, str], is_file: Callable[[str], bool]) -> Table:
     """`chosen` maps a role to the column that the user named for it, and `is_file` knows the images' names."""
-    data = grids.decompressed(name, data)
+    if not (data := grids.decompressed(name, data)):
+        raise NoTable(f"{name} is empty.")
     read = _read_sheets if grids.is_spreadsheet(name, data) else _read_text
     grid, start = read(name, data, chosen, is_file)
     body = [cells for cells in grid[start.row + start.has_header :] if any(cells)]
@@ -114,7 +131,7 @@ def read_table(name: str, data: bytes, chosen: Mapping[str, str], is_file: Calla
 def _read_sheets(
     name: str, data: bytes, chosen: Mapping[str, str], is_file: Callable[[str], bool]
 ) -> tuple[Grid, _Start]:
-    sheets = list(grids.sheets(name, data))
+    sheets = grids.sheets(name, data)
     started = [(grid, start) for grid in sheets if (start := _start(grid, chosen, is_file))]
     if not started:
         raise _no_table(name, sheets)
@@ -180,7 +197,7 @@ def _no_table(name: str, readings: Sequence[Grid]) -> NoTable:
     first_rows = [next((row for row in grid if any(row)), []) for grid in readings]
     widest: list[str] = max(first_rows, key=len, default=[])
     if not widest:
-        return NoTable(f"{name} is empty, or not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        return NoTable(f"{name} is empty.")
     return NoTable(
         f"{name} has no column of file names or patient ids. Its first row is: {listing(filter(None, widest), 40)}. "
         "Name the column with --file-column or --patient-column."

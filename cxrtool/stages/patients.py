@@ -10,9 +10,9 @@ from cxrtool.evaluation import groups
 from cxrtool.imaging import formats
 from cxrtool.messages import count, listing
 from cxrtool.sources import placeholders, vocabulary
+from cxrtool.sources.candidates import Candidate
 from cxrtool.sources.patients import Clue, Kind
 from cxrtool.sources.spelling import id_key, id_keys
-from cxrtool.sources.survey import Candidate
 from cxrtool.stages.decoding import Facts
 
 PUBLIC = ""  # The scope of ids that mean the same person whatever the user says of the sources.

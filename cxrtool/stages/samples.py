@@ -7,7 +7,8 @@ from typing import Any
 from cxrtool.errors import CxrError
 from cxrtool.messages import count, listing
 from cxrtool.sources import vocabulary
-from cxrtool.sources.survey import Survey, most_held_out
+from cxrtool.sources.candidates import most_held_out
+from cxrtool.sources.survey import Survey
 from cxrtool.stages.decoding import Facts, not_samples
 from cxrtool.stages.patients import People
 from cxrtool.store.shards import SHARD_IMAGES

@@ -51,14 +51,21 @@ class Matcher:
         return _joined(table, found, {key.column: key.place.description for key in keys})
 
     def _by_folder(self, table: Table, column: str, home: Sequence[str]) -> list[Sequence[Image]]:
+        found = by_path.match(table, column, self._folder_paths, home, folders=True)
+        return [[image for folder in own for image in self._folders[folder]] for own in found]
+
+    @cached_property
+    def _folders(self) -> dict[Image, list[Image]]:
+        """The images below each folder. The folder poses as a file, so that it is looked up in the same way."""
         inside: dict[tuple[str, ...], list[Image]] = defaultdict(list)
         for image in self.images:
             for depth in range(1, len(image.folders) + 1):
                 inside[image.folders[:depth]].append(image)
-        # A folder is looked up as a file would be.
-        folders = {Image("", File("/".join(path), 0, bytes), path[:-1]): images for path, images in inside.items()}
-        found = by_path.match(table, column, by_path.PathIndex(list(folders)), home, folders=True)
-        return [[image for folder in own for image in folders[folder]] for own in found]
+        return {Image("", File("/".join(path), 0, bytes), path[:-1]): images for path, images in inside.items()}
+
+    @cached_property
+    def _folder_paths(self) -> by_path.PathIndex:
+        return by_path.PathIndex(list(self._folders))
 
     @cached_property
     def _paths(self) -> by_path.PathIndex:

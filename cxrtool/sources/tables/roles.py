@@ -61,21 +61,16 @@ class Roles:
 
 def named(columns: Sequence[str], name: str) -> list[str]:
     """The columns that the user's word means."""
-    if not name:
-        return []
-    return (
-        [name]
-        if name in columns
-        else [each for each in columns if each and vocabulary.plain(each) == vocabulary.plain(name)]
-    )
+    if name in columns:
+        return [name] if name else []
+    return [column for column in columns if name and column and vocabulary.plain(column) == vocabulary.plain(name)]
 
 
 def known_names(cells: Sequence[str], chosen: Mapping[str, str]) -> int:
     """How many roles a row would give as a header."""
-    own = [name for name in chosen.values() if name and not name.isdecimal()]
-    return sum(bool(_usual(cells, pattern)) for pattern in _USUAL_NAMES.values()) + sum(
-        bool(named(cells, name)) for name in own
-    )
+    usual = [pattern for pattern in _USUAL_NAMES.values() if _usual(cells, pattern)]
+    own = [name for name in chosen.values() if not name.isdecimal() and named(cells, name)]
+    return len(usual) + len(own)
 
 
 def is_origin(column: str) -> bool:

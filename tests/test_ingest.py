@@ -13,7 +13,7 @@ import openpyxl
 import pytest
 
 import cxrtool
-from cxrtool.sources.tables.table import read_table
+from cxrtool.sources.tables.reading import read_tables
 from tests.support import SHARED, dicom, needs_shared, noise, write_images
 
 
@@ -121,7 +121,7 @@ def test_tables_as_people_save_them(name, tool):
 
 @pytest.mark.parametrize("label", ["弊开板渴弊开板渴", "Fosi 👩\u200d🔬 ✅", "Пневмония", "−1.5"])
 def test_utf8_is_never_taken_for_another_encoding(label):
-    assert read_table("t.csv", f"file,label\nx.png,{label}\n".encode(), {}, bool).rows[0]["label"] == label
+    assert read_tables("t.csv", f"file,label\nx.png,{label}\n".encode(), {}, bool)[0].rows[0]["label"] == label
 
 
 def test_table_faults_are_named_and_options_apply(tool):

@@ -18,7 +18,7 @@ from cxrtool.sources.source import Image
 from cxrtool.sources.spelling import label_key
 from cxrtool.sources.tables import by_path
 from cxrtool.sources.tables.matching import Matcher
-from cxrtool.sources.tables.table import read_table
+from cxrtool.sources.tables.reading import read_tables
 from tests.support import SHARED, needs_shared, write_dicoms, write_images
 
 TWO = ("normal", "covid")
@@ -197,7 +197,7 @@ def test_no_row_takes_another_patients_file(way, seed):
     else:
         text = "file,label\n" + "".join(f"{way.format(f'{p}/{s}/view.jpg')},{p}/{s}\n" for p, s in listed)
     matcher = Matcher(images)
-    joined = matcher.join(read_table("t.csv", text.encode(), {}, matcher.is_file))
+    joined = matcher.join(read_tables("t.csv", text.encode(), {}, matcher.is_file)[0])
     found = {image.file.path: [row["label"] for row in rows] for image, rows in joined.rows.items()}
     assert found == {f"{p}/{s}/view.jpg": [f"{p}/{s}"] for p, s in set(present) & set(listed)}
 
@@ -211,7 +211,7 @@ def test_matching_looks_at_each_file_a_few_times(listed, monkeypatch):
     ]
     matcher = Matcher(images)
     text = "file,label\n" + "".join(f"{listed.format(p)},x\n" for p in range(500))
-    joined = matcher.join(read_table("t.csv", text.encode(), {}, matcher.is_file))
+    joined = matcher.join(read_tables("t.csv", text.encode(), {}, matcher.is_file)[0])
     assert len(joined.rows) == (0 if "valid" in listed else 500) and 0 < len(looks) <= 1000
 
 
@@ -403,6 +403,7 @@ def test_masks_are_known_by_their_pixels(images, masks, tool):
     [
         ("big/{label}/{n}.png", "small/{label}/{n}.jpg"),
         ("{label}/x/{n}.png", "{label}/a/{n}.png"),
+        ("{label}/{n}.png", "resized/train/{label}/{n}.png"),
         ("{label}/{n}.png", "{label}/{n}.jpg"),
     ],
 )
@@ -427,3 +428,94 @@ def test_the_manuals_cohen_example_has_no_todo(tool):
         each["label"]: each["class"] for each in tool.json("ingest", SHARED / "data/cohen.zip", *options)["label_map"]
     }
     assert moves["todo"] is None and moves["No Finding"] == "other"
+
+
+@pytest.mark.parametrize("in_column", [False, True])
+def test_a_row_labels_only_its_own_hospitals_patient(in_column, tool):
+    write_images(tool.folder / "data", [f"{town}/patient{p}/a.png" for town in ("Lyon", "Oslo") for p in range(6)])
+    rows = [
+        ("hospital" if in_column else "age", "patient", "label"),
+        *(("Lyon" if in_column else 50, p, TWO[p % 2]) for p in range(6)),
+    ]
+    tool("ingest", "--labels", tool.write("t.csv" if in_column else "data/Lyon/t.csv", rows))
+    assert tool.labels() == {f"Lyon/patient{p}/a.png": TWO[p % 2] for p in range(6)}
+
+
+@pytest.mark.parametrize(
+    "column, field", [("StudyID", "StudyID"), ("Acc No", "AccessionNumber"), ("study_date", "StudyDate")]
+)
+def test_a_row_about_one_study_leaves_the_patients_others_out(column, field, tool):
+    write_dicoms(
+        tool.folder / "data",
+        {f"{p}{s}": {"PatientID": f"M{p}", field: f"20200{s}1{p}"} for p in range(6) for s in (1, 2)},
+    )
+    cell = "2020-01-1{}" if "date" in column else "2020011{}"
+    tool.write("t.csv", [("MRN", column, "label"), *((f"M{p}", cell.format(p), TWO[p % 2]) for p in range(6))])
+    tool("ingest", "--labels", "t.csv")
+    assert tool.labels() == {f"{p}1": TWO[p % 2] for p in range(6)}
+
+
+def test_numbers_that_fit_two_columns_or_places_need_a_choice(tool):
+    write_images(tool.folder / "data", [f"{n}.png" for n in range(1, 9)])
+    tool.write("t.csv", [("ID", "Aufnahme", "label"), *((n, 9 - n, TWO[n % 2]) for n in range(1, 9))])
+    assert "--file-column" in tool("ingest", "--labels", "t.csv", code=1).stderr
+    write_dicoms(tool.folder / "cases", {f"case{n}/a": {"PatientID": str(9 - n)} for n in range(1, 9)})
+    tool.write("t.csv", [("case", "label"), *((n, TWO[n % 2]) for n in range(1, 9))])
+    assert "fit both" in tool("ingest", "cases", "--labels", "t.csv", code=1).stderr
+
+
+def test_labels_by_patient_and_patients_by_file(tool):
+    truth = make(tool, "x{n}.png")
+    tool.write(
+        "data/images.csv", [("filename", "patient_id"), *((path, 70 + at // 2) for at, path in enumerate(truth))]
+    )
+    tool.write("data/patients.csv", [("Patient ID", "diagnosis"), *((70 + p, TWO[p % 2]) for p in range(6))])
+    assert tool.json("ingest")["patients"] == 6 and tool.labels() == truth
+
+
+def test_every_sheet_of_a_workbook_counts(tool):
+    files = list(make(tool, "x{n}.png").items())
+    book = openpyxl.Workbook()
+    sheets = {
+        "train": [("file", "label"), *files[:8]],
+        "test": [("file", "notes", "label"), *((file, "", label) for file, label in files[8:])],
+        "ids": [("file", "MRN"), *((file, at // 2) for at, (file, _) in enumerate(files))],
+        "totals": [("label", "count"), ("covid", 6)],
+    }
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tool.folder / "t.xlsx")
+    assert tool.json("ingest", "--labels", "t.xlsx")["patients"] == 6 and tool.labels() == dict(files)
+    assert tool.samples()["split"].count("test") == 4
+
+
+def test_one_hot_columns_beside_another_flag_can_be_named(tool):
+    truth = make(tool, "{n}.png")
+    tool.write("data/t.csv", lines("{file},{covid},{normal},{covid}", truth, "file,covid,normal,fever\n"))
+    assert "--label-column" in tool("ingest", code=1).stderr
+    tool("ingest", "--label-column", "covid,normal")
+    assert tool.labels() == truth
+
+
+def test_a_column_of_splits_is_no_label_whatever_it_is_called(tool):
+    tool.write(
+        "data/t.csv",
+        [
+            ("file", "category", "Befund"),
+            *(
+                (path, ("train", "test")[at % 2], label)
+                for at, (path, label) in enumerate(make(tool, "{n}.png").items())
+            ),
+        ],
+    )
+    assert "--label-column" in tool("ingest", code=1).stderr
+
+
+def test_towns_are_known_by_their_headers(tool):
+    write_dicoms(
+        tool.folder / "data",
+        {f"{town}/{at}": {"InstitutionName": f"CHU {town}"} for town in ("Lyon", "Nice") for at in range(2)},
+    )
+    assert "hospitals or scanners" in tool("ingest", code=1).stderr

@@ -28,6 +28,7 @@ def with_table(tool, **columns):
     [
         ("P007", "p7", "P-7", "p 07", "Ｐ７"),
         ("7", "7.00", "007", "'7", '="007"', "7,0", "7.0E+00"),
+        ("4001", "MRN 4001", "patient_04001"),
         ("1234567890", "123 456 7890", "1,234,567,890", "123-456-7890"),
     ],
 )
@@ -60,6 +61,23 @@ def test_every_id_of_a_sample_counts(tool):
     patients = ["A1", "A2", "A3", "A4", "", "", "B1", "B1", "B2", "", "", ""]
     with_table(tool, patient=patients, case=[1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 10, 10])
     assert tool.groups() == PAIRS
+
+
+@pytest.mark.parametrize(
+    "column", ["anon_patient_id", "Patient ID (anonymised)", "id_paciente", "Patient Name", "research_id", "ID"]
+)
+def test_columns_that_may_hold_patients_join_them(column, tool):
+    write_images(tool.folder / "data", FILES)
+    tool.write(
+        "t.csv", [("file", "label", column), *((file, TWO[n // 2 % 2], 50 + n // 2) for n, file in enumerate(FILES))]
+    )
+    tool("ingest", "--labels", "t.csv")
+    assert tool.groups() == PAIRS
+
+
+def test_two_numberings_of_the_same_people_do_not_chain_them(tool):
+    write_dicoms(tool.folder / "data", {file: {"PatientID": str((n // 2 + 1) % 6)} for n, file in enumerate(FILES)})
+    assert with_table(tool, subject_id=[n // 2 for n in range(12)])["patients"] == 6 and tool.groups() == PAIRS
 
 
 def test_visit_numbers_join_no_patients(tool):
@@ -143,6 +161,10 @@ def test_ids_of_images_and_dates_are_not_claimed(ids, groups, tool):
         ("{label}/NORMAL2-IM-000{p}-000{k}.jpeg", 6, 6),
         ("{label}/patient{p}/{k}.png", 6, 6),
         ("{label}/scan{p}/{k}.png", 0, 6),
+        ("{label}/{p}/{k}.png", 0, 6),
+        ("{label}/LIDC-IDRI-000{p}/{k}.png", 0, 6),
+        ("{label}/train_patient0000{p}_study{k}.png", 6, 6),
+        ("{label}/sub-S0{p}/ses-{k}/a.png", 6, 6),
         ("{label}/x{p}_png.rf.{n:032x}.jpg", 0, 6),
         ("{label}/person{p}_virus_1_jpeg.rf.{n:032x}.jpg", 6, 6),
         ("{label}/x{p}{copy}.png", 0, 6),

@@ -1,5 +1,6 @@
 """DICOM, through the grayscale pipeline of PS3.4 N.2: modality table, window or VOI table, then polarity."""
 
+import hashlib
 import io
 import logging
 import warnings
@@ -55,9 +56,14 @@ def _header(dataset: Dataset, is_ct_slice: bool = False, caution: str = "") -> H
     def text(keyword: str) -> str:
         return str(dataset.get(keyword) or "").strip()
 
+    name = "" if text("PatientID") else text("PatientName").casefold()
     return Header(
         patient=text("PatientID"),
+        name_digest=hashlib.sha256(name.encode()).hexdigest()[:6] if name else "",
         sex=text("PatientSex"),
+        origin=f"{text('InstitutionName')} {text('Manufacturer')}".strip(),
+        date=text("StudyDate"),
+        study_id=text("StudyID"),
         accession=text("AccessionNumber"),
         study=text("StudyInstanceUID"),
         series=text("SeriesInstanceUID"),

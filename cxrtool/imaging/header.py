@@ -6,7 +6,11 @@ class Header:
     """What cxrtool takes from a DICOM header. Any other file has an empty one."""
 
     patient: str = ""
+    name_digest: str = ""  # Equal for equal patient names. The name itself is never kept.
     sex: str = ""
+    origin: str = ""  # The institution and the manufacturer.
+    date: str = ""
+    study_id: str = ""
     accession: str = ""
     study: str = ""
     series: str = ""

@@ -110,7 +110,7 @@ class SourceReader:
         if self._choices.patient_pattern and (patient := search_path(self._choices.patient_pattern, image)):
             yield Clue(Kind.STATED, PATTERN_ORIGIN, patient)
         for joined, row in _each(rows):
-            yield from patients.of_row(joined.table, row, self._stated[joined])
+            yield from patients.of_row(joined, row, self._stated[joined])
         yield from self._path_clues.of(image)
 
 

@@ -38,6 +38,8 @@ def doubt_of_names(names: Collection[str]) -> str:
         return "are numbered like patients, batches or the parts of an archive"
     if any(_is_no_class(name) for name in names if name not in findings):
         return "are named like hospitals, batches or versions"
+    if any(map(_names_dataset, findings)):
+        return "are named like whole datasets"
     # Such as covid_train and covid_test.
     parts = Counter(tuple(filter(names_finding, vocabulary.words(name))) for name in findings if _is_no_class(name))
     if max(parts.values(), default=0) > 1:
@@ -70,11 +72,17 @@ def _is_no_class(name: str) -> bool:
     return vocabulary.names_origin(name) or vocabulary.names_form(name) or bool(vocabulary.split_in_name(name))
 
 
+def _names_dataset(name: str) -> bool:
+    """Such as covid-chestxray-dataset, which holds more than COVID-19."""
+    others = {word for word in vocabulary.words(name) if not names_finding(word)}
+    return len(others) > 1 and not others.isdisjoint(("dataset", "database", "challenge"))
+
+
 def _are_numbered(names: Collection[str]) -> bool:
     by_form = defaultdict(list)
     for name in names:
         if any(map(str.isdigit, name)) and not vocabulary.names_grade(name):
-            by_form[re.sub(r"[0-9a-f-]{16,}|\d+", "#", name.casefold())].append(name)
+            by_form[layout.without_numbers(name)].append(name)
     numbers = sorted(by_form.get("#", ()))
     if numbers == _CLASS_NUMBERS[: len(numbers)]:
         by_form.pop("#", None)

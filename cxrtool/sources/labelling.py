@@ -1,5 +1,6 @@
 """Where a source's labels come from: a table, the class folders or the file names. When that is unclear, it stops."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +10,9 @@ from cxrtool.errors import CxrError, UsageError
 from cxrtool.messages import count, listing
 from cxrtool.sources import class_folders, layout
 from cxrtool.sources.choices import Choices, search_path
+from cxrtool.sources.selection import matches_label
 from cxrtool.sources.source import Image, Source
-from cxrtool.sources.spelling import label_key
+from cxrtool.sources.spelling import id_key, label_key
 from cxrtool.sources.tables import roles
 from cxrtool.sources.tables.finding import Tables, no_row_fits
 from cxrtool.sources.tables.matching import Joined
@@ -34,6 +36,7 @@ class Labelling:
 @dataclass(frozen=True)
 class _Folders:
     source: Source
+    wanted: Sequence[str]  # Those that the user asked for by name, if any.
 
     @cached_property
     def trees(self) -> dict[str, layout.Tree]:
@@ -46,7 +49,10 @@ class _Folders:
 
     @cached_property
     def doubt(self) -> str:
-        return class_folders.doubt(self.trees) if len(self.trees) > 1 else ""
+        named = {
+            name: tree for name, tree in self.trees.items() if any(matches_label(each, name) for each in self.wanted)
+        }
+        return class_folders.doubt(named if len(named) > 1 else self.trees) if len(self.trees) > 1 else ""
 
     @property
     def name_findings(self) -> bool:
@@ -80,7 +86,7 @@ class _Folders:
 
 
 def decide(source: Source, tables: Tables, choices: Choices) -> Labelling:
-    folders = _Folders(source)
+    folders = _Folders(source, () if choices.map else choices.classes)
     if choices.label_pattern:
         return _by_pattern(source, choices.label_pattern)
     if choices.folder_labels:
@@ -89,9 +95,9 @@ def decide(source: Source, tables: Tables, choices: Choices) -> Labelling:
         return _by_tables(labelled, folders)
     if labelled := [each for each in tables.found if each.table.has_labels]:
         _require_one_story(source, labelled)
-        if choices.label_column or len(folders.trees) < 2 or folders.doubt:
+        if choices.label_column or len(folders.trees) < 2 or folders.doubt or _column_of_origins(folders, tables):
             return _by_tables(labelled, folders)
-        _require_agreement(folders, labelled, _labels_of, f"--labels {labelled[0].table.name}")
+        _require_agreement(folders, labelled, _labels_of, _labels_option(labelled))
         return Labelling(f"the folders, with which {_names(labelled)} agrees", by_path=folders.of)
     return _by_folders(folders, tables)
 
@@ -170,7 +176,7 @@ def _confirms(folders: _Folders, joined: Joined) -> bool:
     columns = _unexplained(joined)
     for column, values in columns.items():
         if folders.name_findings and len(classes.intersection(map(label_key, values))) > 1:
-            option = f"--labels {joined.table.name} --label-column '{column}'"
+            option = f"{_labels_option([joined])} --label-column {shlex.quote(column)}"
             _require_agreement(folders, [joined], _cell_of(column), option)
         # Beside other columns, one that repeats folders of unknown meaning may name hospitals.
         is_label = folders.name_findings or any(map(names_finding, values)) or len(columns) == 1
@@ -182,8 +188,8 @@ def _confirms(folders: _Folders, joined: Joined) -> bool:
 def _column_of_origins(folders: _Folders, tables: Tables) -> str:
     for joined in () if folders.name_findings else tables.all:
         table = joined.table
-        for column in (*table.roles.patients, *filter(roles.is_origin, table.columns)):
-            if {label_key(row[column]) for row in table.rows} >= set(map(label_key, folders.trees)):
+        for column in (*table.roles.patients, *joined.key_columns, *filter(roles.is_origin, table.columns)):
+            if {id_key(row[column]) for row in table.rows} >= set(map(id_key, folders.trees)):
                 return f"are the values of the column {column} of {table.name}"
     return ""
 
@@ -240,6 +246,11 @@ def _labels_of(joined: Joined, row: Row) -> list[str]:
 
 def _cell_of(column: str) -> Callable[[Joined, Row], list[str]]:
     return lambda joined, row: [row[column]] if joined.table.value(row, column) else []
+
+
+def _labels_option(joined: Sequence[Joined]) -> str:
+    files = dict.fromkeys(each.table.name.partition(" (sheet ")[0] for each in joined)
+    return " ".join(f"--labels {shlex.quote(name)}" for name in files)
 
 
 def _names(joined: Sequence[Joined]) -> str:

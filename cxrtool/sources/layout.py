@@ -12,7 +12,7 @@ from cxrtool.sources.files import archive_stem
 type Tree = dict[str, tuple[str, ...]]  # For each path, its folders below some level.
 
 _IMAGE_FOLDER = re.compile(r"(?:images?|imgs?)(?:[ _-]?\d+)?")
-_MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?(?:masks?|segmentations?|annotations?)", re.IGNORECASE)
+_MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?masks?|segmentations?|annotations?", re.IGNORECASE)
 _MASK_FILE = re.compile(r"[ _.-](?:mask|seg)\.\w+$", re.IGNORECASE)
 _DOCUMENT_FOLDERS = {"docs", "figures", "plots", "assets", "screenshots"}
 _STRAY_SHARE = 0.02
@@ -31,6 +31,11 @@ def named_as_masks(paths: Sequence[str]) -> set[str]:
 def folders(path: str) -> tuple[str, ...]:
     """The folders above a file. A nested archive counts as a folder."""
     return _folder_names(path.rpartition("/")[0])
+
+
+def without_numbers(name: str) -> str:
+    """The form that the folders of a series share: `case#` for `Case12`."""
+    return re.sub(r"(?=[a-f-]*\d)[0-9a-f-]{8,}|\d+", "#", name.casefold())
 
 
 def shared_start(sequences: Sequence[Sequence[str]]) -> int:

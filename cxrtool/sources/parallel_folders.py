@@ -15,6 +15,7 @@ from cxrtool.sources import layout, vocabulary
 from cxrtool.sources.files import File
 
 type Pair = tuple[File, File]
+type Difference = tuple[str, ...]
 
 _LEAST_SHARE = 0.05  # Of a source's files. Smaller groups are left to the checks on every decoded image.
 _MOST_VERSIONS = 6
@@ -65,34 +66,46 @@ def _parts(file: File) -> tuple[str, ...]:
 
 
 def _namesakes(files: Sequence[File]) -> Iterator[list[Pair]]:
-    """For each two folder names or suffixes that may be parallel, the files whose paths differ only there."""
+    """Files of one name, by what tells their paths apart: some folder names, or else their suffixes."""
     by_stem: dict[str, list[File]] = defaultdict(list)
     for file in files:
-        by_stem[formats.stem(file.path)].append(file)
-    alike: dict[tuple[str, ...], list[tuple[str, File]]] = defaultdict(list)
-    for stem, namesakes in by_stem.items():
-        for file in namesakes if len(namesakes) > 1 else ():
-            *folders, suffix = _parts(file)
-            alike[stem, *folders].append((suffix, file))
-            for level, folder in enumerate(folders):
-                alike[stem, *folders[:level], "", *folders[level + 1 :]].append((folder, file))
+        by_stem[formats.stem(formats.stem(file.path))].append(file)  # Converters make a.png.jpg of a.png.
 
-    pairs: dict[tuple[str, str], list[Pair]] = defaultdict(list)
-    for versions in alike.values():
-        for (one, first), (other, second) in combinations(versions, 2) if len(versions) <= _MOST_VERSIONS else ():
-            if one != other:
-                pairs[one, other].append((first, second))
-    large = {names: own for names, own in pairs.items() if len(own) >= _LEAST_SHARE * len(files)}
+    pairs: dict[tuple[Difference, Difference], dict[Pair, None]] = defaultdict(dict)
+    for namesakes in by_stem.values():
+        for versions in [namesakes] if len(namesakes) <= _MOST_VERSIONS else _differing_in_one_part(namesakes):
+            for first, second in combinations(versions, 2):
+                one, other = _difference(first, second), _difference(second, first)
+                if one != other:
+                    pairs[min(one, other), max(one, other)][(first, second) if one < other else (second, first)] = None
+
+    large = {sides: own for sides, own in pairs.items() if len(own) >= _LEAST_SHARE * len(files)}
     sizes = Counter(part for file in files for part in set(_parts(file))) if large else Counter()
-    for (one, other), own in large.items():
-        if 2 * len(own) >= min(sizes[one], sizes[other]) and not _tell_images_apart(one, other):
-            yield own
+    for sides, own in large.items():
+        smaller = min(sizes[part] for side in sides for part in side)
+        # One picture in two classes is a conflict, to be dealt with as such.
+        if 2 * len(own) >= smaller and not all(any(map(vocabulary.names_finding, side)) for side in sides):
+            yield list(own)
 
 
-def _tell_images_apart(one: str, other: str) -> bool:
-    """One picture in two classes or splits is a conflict or a leak, to be dealt with as such."""
-    both_findings = vocabulary.names_finding(one) and vocabulary.names_finding(other)
-    return both_findings or bool(vocabulary.split_name(one) and vocabulary.split_name(other))
+def _differing_in_one_part(namesakes: Sequence[File]) -> Iterator[list[File]]:
+    """For a name that many files have, as in CheXpert, where most are other patients'."""
+    alike: dict[tuple[str, ...], list[File]] = defaultdict(list)
+    for file in namesakes:
+        folders = layout.folders(file.path)
+        alike[folders].append(file)
+        for level in range(len(folders)):
+            alike[*folders[:level], "", *folders[level + 1 :]].append(file)
+    return (versions for versions in alike.values() if 1 < len(versions) <= _MOST_VERSIONS)
+
+
+def _difference(file: File, other: File) -> Difference:
+    """The first folder that only `file` lies in, if any, apart from splits. In one folder, its suffix."""
+    own, theirs = _parts(file), _parts(other)
+    if own[:-1] == theirs[:-1]:
+        return own[-1:]
+    apart = [name for name in own[:-1] if name not in theirs and not vocabulary.split_name(name)]
+    return tuple(apart[:1])
 
 
 def _peek(file: File) -> Picture | None:

@@ -1,23 +1,29 @@
 """Everything that says whose an image is, from its rows and its path."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 
 from cxrtool.imaging import formats
-from cxrtool.sources import vocabulary
+from cxrtool.sources import layout, vocabulary
 from cxrtool.sources.catalogue import NAMING_SCHEMES, NamingScheme
 from cxrtool.sources.source import Image, Source
+from cxrtool.sources.spelling import id_key
 from cxrtool.sources.tables.folder_keys import numbered_role
+from cxrtool.sources.tables.matching import Joined
 from cxrtool.sources.tables.roles import Row
-from cxrtool.sources.tables.table import Table
 
 _ROBOFLOW = r"(?:_(?:jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+"
-_ALTERED = r"(?:[ _-]+(?:aug|augmented|h?flip|flipped|mirror|mirrored|rot|rotated|copy)[ _-]?\d*)+"
+_ALTERATIONS = "aug|augmented|[hv]?flip|flipped|mirror|mirrored|rot|rotated|copy|thumb|thumbnail|small|resized|cropped"
+_ALTERED = rf"(?:[ _-]+(?:{_ALTERATIONS})[ _-]?\d*)"
 _COPY = re.compile(rf"(.+?)(?:{_ROBOFLOW}|{_ALTERED})+", re.IGNORECASE)
-_PATIENT_FILE = re.compile(r"(?:patient|subject)[ _-]?\d+", re.IGNORECASE)
+_NAMED_PATIENT = re.compile(r"(?<![a-z])(?:patient|subject)[ _-]?\d+|^sub-[a-z]*\d+", re.IGNORECASE)
 _VIEWER_FILE = re.compile(r"(IM-\d{4})(?:-\d{4})+")
+_MOST_VERSIONS = 6
+_PERSONAL_WORDS = {"patient", "subject", "study", "series", "exam"}
 
 
 class Kind(Enum):
@@ -30,6 +36,7 @@ class Kind(Enum):
     CASE = auto()  # A case number, which is a patient's or an examination's.
     ORIGINAL = auto()  # The name of the file that this is an altered copy of.
     EXAM = auto()  # One examination, and so one person.
+    ALIAS = auto()  # A numbered folder's or a patient's name, which may be one person's wherever it stands.
     NEIGHBOUR = auto()  # A small folder or series, which is probably one person.
 
 
@@ -47,6 +54,11 @@ class PathClues:
         stems = [formats.stem(image.file.name) for image in source.images]
         self._original_of = {stem: match[1] for stem in stems if (match := _COPY.fullmatch(stem))}
         self._originals = set(self._original_of.values())
+        namesakes = Counter(stems)
+        for stem, image in zip(stems, source.images):
+            if 1 < namesakes[stem] <= _MOST_VERSIONS and any(map(vocabulary.names_processing, image.folders[1:])):
+                self._originals.add(stem)
+        self._numbered = _numbered_folders({folder for image in source.images for folder in image.folders[1:]})
         originals = {self._original_of.get(stem, stem) for stem in stems}
         self._schemes = [
             scheme for scheme in NAMING_SCHEMES if not scheme.beside or any(map(scheme.beside.match, originals))
@@ -59,23 +71,38 @@ class PathClues:
             yield Clue(Kind.ORIGINAL, "the names of altered copies", stem)
         public = [clue for scheme in self._schemes if (clue := _public(scheme, stem, image))]
         yield from public
-        if match := _PATIENT_FILE.match(stem):
+        if match := _NAMED_PATIENT.search(stem):
             yield Clue(Kind.NAMED, "the file names", match[0])
         if not public and (match := _VIEWER_FILE.fullmatch(stem)):
             yield Clue(Kind.NEIGHBOUR, "a viewer's series numbers", "/".join([*image.folders, match[1]]))
-        yield from _of_folders(image.folders)
+        yield from self._of_folders(image.folders)
+
+    def _of_folders(self, folders: Sequence[str]) -> Iterator[Clue]:
+        for name in reversed(folders):  # The deepest, as MIMIC files p10000032 under p10.
+            if patient := _patient_in(name):
+                yield Clue(Kind.NAMED, "the folder names", patient)
+                return
+        numbered = [depth for depth, name in enumerate(folders) if depth and name in self._numbered]
+        if numbered:
+            yield Clue(Kind.ALIAS, "the names of numbered folders", folders[numbered[0]])
+        for depth in numbered:
+            kind = Kind.EXAM if numbered_role(folders[depth]) else Kind.NEIGHBOUR
+            yield Clue(kind, "numbered folders", "/".join(folders[: depth + 1]))
 
 
-def of_row(table: Table, row: Row, stated: str | None) -> Iterator[Clue]:
-    roles = table.roles
+def of_row(joined: Joined, row: Row, stated: str | None) -> Iterator[Clue]:
+    table, roles = joined.table, joined.table.roles
     kinds = {
         **dict.fromkeys(roles.patients, Kind.PATIENT),
         **dict.fromkeys(roles.cases, Kind.CASE),
-        **dict.fromkeys(roles.exams, Kind.EXAM),
+        **dict.fromkeys((*roles.exams, *roles.aliases), Kind.EXAM),
     }
     for column, kind in kinds.items():
         if value := table.value(row, column):
             yield Clue(Kind.STATED if column == stated else kind, f"the column {column}", value)
+    for column in (*table.repeating_ids, *(column for column in roles.ids if column in joined.key_columns)):
+        if value := table.value(row, column):  # Another table counts its own rows.
+            yield Clue(Kind.NEIGHBOUR, f"the column {column}", f"{table.name}/{id_key(value)}")
     if above := table.id_above.get(id(row)):
         yield Clue(Kind.NEIGHBOUR, "the id above their blank cells", f"{table.name}/{above}")
 
@@ -87,11 +114,24 @@ def _public(scheme: NamingScheme, stem: str, image: Image) -> Clue | None:
     return Clue(Kind.PUBLIC, f"{scheme.title} file names", f"{scheme.prefix}-{match[1].lstrip('0')}")
 
 
-def _of_folders(folders: Sequence[str]) -> Iterator[Clue]:
-    # The deepest, as MIMIC files p10000032 under p10.
-    if patient := next((name for name in reversed(folders) if numbered_role(name) == "patient"), None):
-        yield Clue(Kind.NAMED, "the folder names", patient)
-        return
-    for depth, name in enumerate(folders[1:], 2):
-        if numbered_role(name) or (any(map(str.isdigit, name)) and not vocabulary.words(name) and len(name) > 1):
-            yield Clue(Kind.NEIGHBOUR, "numbered folders", "/".join(folders[:depth]))
+@lru_cache(4096)
+def _patient_in(folder: str) -> str:
+    if numbered_role(folder) == "patient":
+        return folder
+    match = _NAMED_PATIENT.search(folder)
+    return match[0] if match else ""
+
+
+def _numbered_folders(names: set[str]) -> set[str]:
+    """Those that are one of a series, and no classes, batches or hospitals."""
+    by_form = defaultdict(set)
+    for name in names:
+        by_form[layout.without_numbers(name)].add(name)
+    found = set()
+    for form, alike in by_form.items():
+        is_batch = vocabulary.names_origin(form) and _PERSONAL_WORDS.isdisjoint(vocabulary.words(form))
+        if len(alike) >= (6 if form == "#" else 3) and not (
+            is_batch or vocabulary.names_grade(form) or "image" in form
+        ):
+            found |= alike
+    return found | {name for name in names if numbered_role(name)}

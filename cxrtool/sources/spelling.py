@@ -15,6 +15,7 @@ _GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")
 # Inside a label, but not between digits (1-2, 1.5) or as a sign (-1, PCR-).
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.,-]+(?=[^\W_])|(?<=\d)[\s_.,-]+(?=[^\W\d_])|(?<!\d)\s+|\s+(?!\d)")
 _LETTERS_THEN_NUMBER = re.compile(r"([A-Za-z]*)0*([0-9]+)")
+_TITLED_NUMBER = re.compile(r"(?:patient|subject|mrn|pid|id)(?:id|no)?(\d+)")
 _RUNS = re.compile(r"\d+|[^\W\d_]+")
 
 
@@ -61,8 +62,12 @@ def id_key(text: str) -> str:
 
 
 def id_keys(text: str) -> set[str]:
-    """Two ids are equal if they share a key. A long number may be typed with or without breaks, as 123 456 7890."""
+    """Two ids are equal if they share a key. A long number may be typed with or without breaks, as 123 456 7890,
+    and any number with or without its title, as MRN 4001.
+    """
     key = id_key(text)
+    if titled := _TITLED_NUMBER.fullmatch(key):
+        return {key, titled[1]}
     has_breaks = "-" in key and key.count("-") < 4 and sum(map(str.isdecimal, text)) >= 6
     if has_breaks or _GROUPED_DIGITS.fullmatch(text):
         return {key, id_key(re.sub(r"[\W_]", "", text))}

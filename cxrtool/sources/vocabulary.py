@@ -8,9 +8,9 @@ SPLITS = ("train", "val", "test")
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "holdout", "heldout"), "test"),
+    **dict.fromkeys(("test", "testing", "holdout", "heldout", "eval", "evaluation"), "test"),
 }
-_SPLIT_NAME = re.compile(rf"(?:stage\d)?({'|'.join(_SPLIT_WORDS)})(?:set|data|images|split)?")
+_SPLIT_NAME = re.compile(rf"(?:stage\d|external|internal)?({'|'.join(_SPLIT_WORDS)})(?:set|data|images|split)?")
 
 # Beginnings of words, so that they cover plurals and several languages.
 _FINDING_STARTS = (
@@ -21,15 +21,21 @@ _FINDING_STARTS = (
 )
 _FINDING = re.compile(f"(?:non?)?(?:{'|'.join(_FINDING_STARTS)})")
 _FINDING_WORDS = {"tb", "ptb", "cap", "ncp", "cov", "mers", "ards", "copd", "ild", "mass", "pos", "neg", "no", "non"}
-_GRADE_WORDS = {"class", "label", "category", "grade", "stage", "type", "level", "score", "severity", "ct", "rads"}
+_GRADE_WORDS = {"class", "label", "category", "grade", "stage", "type", "level", "score", "severity", "rads"}
 _ORIGIN_WORDS = {
     *("hospital", "hosp", "hopital", "clinic", "klinik", "klinikum", "site", "centre", "center", "institution"),
     *("university", "scanner", "vendor", "source", "batch", "part", "fold", "chunk", "disk", "upload", "export"),
     *("patient", "subject", "study", "series", "exam", "set", "dataset", "database", "data", "archive", "files"),
+    *("extra", "external", "misc", "unused"),
+}
+_PROCESSED_WORDS = {
+    *("processed", "preprocessed", "resized", "augmented", "segmented", "masked", "cropped", "clahe", "enhanced"),
+    *("thumb", "thumbs", "thumbnail", "thumbnails"),
 }
 _FORM_WORDS = {
     *("pa", "ap", "frontal", "lateral", "png", "jpg", "jpeg", "dicom", "dcm", "tif", "tiff"),
-    *("raw", "original", "processed", "preprocessed", "resized", "augmented"),
+    *("ct", "cxr", "xray", "ray", "raw", "original"),
+    *_PROCESSED_WORDS,
 }
 _UNDECIDED = {"todo", "tbd", "pending", "unknown", "unlabeled", "unlabelled", "notlabeled", "notlabelled", "unread"}
 
@@ -75,6 +81,10 @@ def names_origin(text: str) -> bool:
 def names_form(text: str) -> bool:
     """A view, a file format or a step of processing."""
     return not _FORM_WORDS.isdisjoint(words(text))
+
+
+def names_processing(text: str) -> bool:
+    return not _PROCESSED_WORDS.isdisjoint(words(text))
 
 
 def is_undecided(label: str) -> bool:

@@ -58,11 +58,14 @@ def identify(candidates: Sequence[Candidate], facts: Sequence[Facts], separate_s
     doubtful, doubts = _doubtful(files)
     own = [_patient_ids(file.clues, doubtful) for file in files]
     ids = [list(_comparable(file, clues)) for file, clues in zip(files, own)]
-    numbering = _numberings(ids, separate_sources)
+    numbering, rivals = _numberings(ids, separate_sources), _rival_origins(own)
 
-    by_id = groups.sharing(
-        [(numbering[each.scope], each.key) for each in mine if not _is_original(each)] for mine in ids
-    )
+    def tags(file: _File, clues: Sequence[Clue]) -> Iterator[Hashable]:
+        for clue in clues:
+            scope = numbering[PUBLIC if clue.kind is Kind.PUBLIC else file.candidate.source]
+            yield from ((scope, clue.origin if clue.origin in rivals else "", key) for key in id_keys(clue.value))
+
+    by_id = groups.sharing(map(tags, files, own))
     persons = groups.join(len(files), by_id)
     claimed = [[clue for clue in clues if clue not in doubtful] for clues in own]
     names = _names(files, claimed, persons, numbering)
@@ -102,7 +105,11 @@ def differently_numbered(first: Iterable[Id], second: Iterable[Id]) -> set[tuple
 
 def _with_header(candidate: Candidate, facts: Facts) -> list[Clue]:
     header = facts.header
-    found = [Clue(Kind.PATIENT, _HEADERS, header.patient), Clue(Kind.EXAM, "the DICOM study", header.study)]
+    found = [
+        Clue(Kind.PATIENT, _HEADERS, header.patient),
+        Clue(Kind.EXAM, "the DICOM study", header.study),
+        Clue(Kind.ALIAS, "the patient's name in the DICOM headers", header.name_digest),
+    ]
     clues = dict.fromkeys([*candidate.clues, *(clue for clue in found if clue.value)])
     return sorted(clues, key=lambda clue: clue.kind.value)
 
@@ -181,6 +188,25 @@ def _is_original(each: Id) -> bool:
     return each.key.startswith("copy of ")
 
 
+def _rival_origins(ids: Sequence[Sequence[Clue]]) -> set[str]:
+    """The origins that give the same images other numbers from the same range than their first id does.
+
+    Taken for one numbering, the two would chain unrelated people together.
+    """
+    pairs: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    for first, *others in filter(None, ids):
+        for other in others:
+            if other.origin != first.origin:
+                pairs[first.origin, other.origin].add((id_key(first.value), id_key(other.value)))
+    rivals = set()
+    for (_, origin), own in pairs.items():
+        differing = [(one, other) for one, other in own if one != other]
+        colliding = {one for one, _ in differing} & {other for _, other in differing}
+        if 2 * len(differing) > len(own) and len(colliding) > 2:
+            rivals.add(origin)
+    return rivals
+
+
 def _numberings(ids: Sequence[Sequence[Id]], separate_sources: bool) -> dict[str, str]:
     """For each scope, the first of those in which an id means the same person."""
     every = [each for own in ids for each in own]
@@ -218,8 +244,8 @@ def _hints(files: Sequence[_File], names: Sequence[str]) -> dict[str, list[tuple
     for at, file in enumerate(files):
         for clue in file.clues:
             if clue.kind not in _SURE:
-                is_global = clue.kind is Kind.ORIGINAL or clue.value == file.facts.header.study
-                key = id_key(clue.value) if clue.kind in (Kind.CASE, Kind.EXAM) else clue.value.casefold()
+                is_global = clue.kind in (Kind.ORIGINAL, Kind.ALIAS) or clue.value == file.facts.header.study
+                key = id_key(clue.value) if clue.kind in (Kind.CASE, Kind.EXAM, Kind.ALIAS) else clue.value.casefold()
                 holders[clue.origin, clue.kind]["" if is_global else file.candidate.source, key].append(at)
     sizes = Counter(file.candidate.source for file in files)
 
@@ -230,8 +256,10 @@ def _hints(files: Sequence[_File], names: Sequence[str]) -> dict[str, list[tuple
         crossing = sum(len({names[at] for at in own} - {""}) > 1 for own in shared)
         is_reused = kind is not Kind.ORIGINAL and 5 * crossing > len(shared)
         for own in shared:
-            is_outsized = _is_outsized(len(own), sizes[files[own[0]].candidate.source])
-            if is_outsized and (kind is Kind.NEIGHBOUR or _spans_classes(files[at] for at in own)):
+            is_outsized = _is_outsized(
+                len(own), sum(sizes[name] for name in {files[at].candidate.source for at in own})
+            )
+            if is_outsized and (kind in (Kind.ALIAS, Kind.NEIGHBOUR) or _spans_classes(files[at] for at in own)):
                 continue
             if is_reused and len({names[at] for at in own} - {""}) > 1:
                 own = [at for at in own if not names[at]]

@@ -64,7 +64,7 @@ def distinct(found: Survey, facts: Sequence[Facts], skip_bad: bool) -> dict[str,
                 found.leave_out(each.source, each.file.path, "conflicting labels", reason)
     require_classes(by_class, found)
     if found.assumes_folders:
-        _check_not_patients(by_class, facts)
+        _check_against_headers(by_class, facts)
     return dict(sorted(by_class.items()))
 
 
@@ -84,14 +84,22 @@ def _check_unreadable(found: Survey, facts: Sequence[Facts], unwanted: Mapping[i
             )
 
 
-def _check_not_patients(by_class: Mapping[str, list[int]], facts: Sequence[Facts]) -> None:
-    """Folders named after people give themselves away only by their headers."""
-    patients = [{facts[index].header.patient for index in indices} for indices in by_class.values()]
-    has_one_each = all(len(own) == 1 for own in patients) and len(set().union(*patients)) == len(by_class)
-    if has_one_each and len(by_class) > 2 and not any(map(vocabulary.names_finding, by_class)):
+def _check_against_headers(by_class: Mapping[str, list[int]], facts: Sequence[Facts]) -> None:
+    """Folders named after people, towns or scanners give themselves away only by their DICOM headers."""
+    headers = {label: [facts[index].header for index in indices] for label, indices in by_class.items()}
+    patients = [{header.patient for header in own} for own in headers.values()]
+    are_patients = (
+        len(by_class) > 2 and all(len(own) == 1 for own in patients) and len(set().union(*patients)) == len(by_class)
+    )
+    are_origins = all(
+        any(len(word) > 1 and word in vocabulary.words(own[0].origin) for word in vocabulary.words(label))
+        for label, own in headers.items()
+    )
+    if (are_patients or are_origins) and not any(map(vocabulary.names_finding, by_class)):
         raise CxrError(
             f"cxrtool will not guess the labels: by their DICOM headers, the folders {listing(sorted(by_class), 4)} "
-            "hold one patient each. Give the labels with --labels. If the folders are the classes, add --folder-labels."
+            f"{'hold one patient each' if are_patients else 'are hospitals or scanners'}. "
+            "Give the labels with --labels. If the folders are the classes, add --folder-labels."
         )
 
 

@@ -13,14 +13,17 @@ from cxrtool.imaging.header import NO_HEADER, Header
 from cxrtool.sources.source import Image
 from cxrtool.sources.spelling import id_key
 from cxrtool.sources.tables import folder_keys
+from cxrtool.sources.tables.roles import is_origin
 from cxrtool.sources.tables.table import Table
 
 FILE_NAMES = "the file names"
 
 _ENOUGH_IDS = 5
-_HEADER_FIELDS = {
+_HEADER_FIELDS = {  # With the roles of the columns that each may match, its own first.
     "patient": ("patient", "case", "id"),
     "accession": ("exam", "case", "id"),
+    "study_id": ("exam",),
+    "date": ("date",),
     "study": ("exam", "case", "id"),
     "series": ("exam", "id"),
     "instance": ("id",),
@@ -33,7 +36,7 @@ class Place:
 
     description: str
     images: dict[str, set[Image]]  # By key.
-    roles: Sequence[str] = ("patient", "case", "exam", "id")
+    roles: Sequence[str] = ("patient", "case", "exam", "id", "date")
     is_sure: bool = False  # It is known to hold ids, so nothing matches there by chance.
     depth: int | None = None  # For folders. Below 0 it counts up from the file.
 
@@ -83,19 +86,25 @@ class IdIndex:
         roles = table.roles
         columns = {
             **dict.fromkeys(roles.patients, "patient"),
+            **dict.fromkeys(roles.aliases, "id"),
             **dict.fromkeys(roles.cases, "case"),
             **dict.fromkeys(roles.exams, "exam"),
             **dict.fromkeys(filter(None, (roles.file, *roles.ids)), "id"),
+            **dict.fromkeys(roles.dates, "date"),
         }
         keys: list[Key] = []
         for column, role in columns.items():
+            if role == "date" and not keys:  # A date tells one patient's studies apart, and no more.
+                break
             values = {table.value(row, column) for row in table.rows} - {""}
-            options = [key for key in self._options(column, role, values) if _can_join(key, keys, table)]
+            options = [key for key in self._options(column, role, values, bool(keys)) if _can_join(key, keys, table)]
             if options:
-                keys.append(_likeliest(options, table))
+                keys.append(_likeliest(options, role, table))
+        if len(keys) == 1 and keys[0].place.description == FILE_NAMES and not keys[0].is_sure:
+            _require_no_rival(keys[0], table)
         return keys
 
-    def _options(self, column: str, role: str, values: set[str]) -> list[Key]:
+    def _options(self, column: str, role: str, values: set[str], is_second: bool) -> list[Key]:
         keys = {value: folder_keys.of_value(value, role) for value in values}
 
         def among(places: Sequence[Place]) -> list[Key]:
@@ -106,7 +115,7 @@ class IdIndex:
         options = among(self._places)
         if any(key.is_sure and 2 * len(key.images) > len(values) for key in options):
             return options  # Indexing the file names takes the longest.
-        return options + among(self._places_in_names)
+        return options + among(self._places_in_names) + (among(self._later_words) if is_second else [])
 
     @cached_property
     def _places(self) -> list[Place]:
@@ -136,6 +145,15 @@ class IdIndex:
         return places
 
     @cached_property
+    def _later_words(self) -> list[Place]:
+        """Where a study's number or date may follow the patient's id."""
+        words = [re.split(r"[_ .]+", formats.stem(image.file.name)) for image in self._images]
+        return [
+            Place("the file names' later parts", self._by("".join(own[at : at + 1]) for own in words), ("exam", "date"))
+            for at in (1, 2)
+        ]
+
+    @cached_property
     def _dicoms(self) -> list[Image]:
         def may_be_dicom(name: str) -> bool:
             return not formats.is_image_name(name) or name.lower().endswith((".dcm", ".dicom", ".ima"))
@@ -152,6 +170,25 @@ class IdIndex:
             for key in folder_keys.of_name(name) if name else ():
                 by_key[key] = by_key[key] | images if key in by_key else images
         return by_key
+
+
+def within_own_folders(found: list[Sequence[Image]], table: Table, home: Sequence[str]) -> list[Sequence[Image]]:
+    """Every hospital has a patient 1. If the table's place or a column names most rows' folders, it binds them all."""
+    places = [*map(id_key, home[1:]), *folder_keys.of_split(table.split)]
+    wanted = [[{key}] * len(found) for key in places]
+    for column in filter(None, (table.roles.split, *filter(is_origin, table.columns))):
+        wanted.append([set(folder_keys.of_folder(row[column])) for row in table.rows])
+
+    def has_any(image: Image, keys: set[str]) -> bool:
+        return any(not keys.isdisjoint(folder_keys.of_folder(folder)) for folder in image.folders)
+
+    for keys_by_row in wanted:
+        narrowed: list[Sequence[Image]] = [
+            [image for image in images if has_any(image, keys)] for images, keys in zip(found, keys_by_row)
+        ]
+        if 2 * sum(map(bool, narrowed)) > sum(map(bool, found)):
+            found = narrowed
+    return found
 
 
 def match(table: Table, keys: Sequence[Key]) -> list[Sequence[Image]]:
@@ -174,7 +211,7 @@ def _can_join(key: Key, earlier: Sequence[Key], table: Table) -> bool:
     return keeps_rows or 2 * len(set().union(*after)) > len(set().union(*before))
 
 
-def _likeliest(options: list[Key], table: Table) -> Key:
+def _likeliest(options: list[Key], role: str, table: Table) -> Key:
     options = (
         [key for key in options if key.is_sure]
         or [key for key in options if not key.is_scattered]
@@ -182,7 +219,8 @@ def _likeliest(options: list[Key], table: Table) -> Key:
         or options
     )
     best = max(options, key=lambda key: (key.place.is_sure, len(key.images), len(key.value_of)))
-    for other in () if best.is_sure else options:
+    # A header field of the column's own kind is believed, though an export's folders may count otherwise.
+    for other in () if best.place.is_sure and best.place.roles[0] == role else options:
         if any(best.value_of.get(image, value) != value for image, value in other.value_of.items()):
             raise CxrError(
                 f"The ids in the column {best.column} of {table.name} fit both {best.place.description} and "
@@ -190,6 +228,20 @@ def _likeliest(options: list[Key], table: Table) -> Key:
                 ". Say where they are with --patient-pattern, or add a column of file names."
             )
     return best
+
+
+def _require_no_rival(key: Key, table: Table) -> None:
+    """Files that are called 1, 2, 3 fit any column that counts."""
+    for column in table.roles.unexplained:
+        values = {row[column] for row in table.rows}
+        fits = len(values) == len(table.rows) and sum(id_key(value) in key.place.images for value in values) >= len(
+            key.images
+        )
+        if fits and any(id_key(row[column]) != id_key(row[key.column]) for row in table.rows):
+            raise CxrError(
+                f"The file names fit both the column {key.column} and the column {column} of {table.name}. "
+                "Choose one with --file-column."
+            )
 
 
 def _read_header(image: Image) -> Header:

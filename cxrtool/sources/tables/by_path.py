@@ -3,7 +3,6 @@
 Every step is a lookup, so that a table in which all files share one name costs no more than any other.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from functools import cache, cached_property, lru_cache
 from cxrtool.errors import CxrError, UnreadableImage
 from cxrtool.imaging import formats
 from cxrtool.messages import listing
-from cxrtool.sources import layout, vocabulary
+from cxrtool.sources import layout
 from cxrtool.sources.files import clean_name
 from cxrtool.sources.source import Image
 from cxrtool.sources.spelling import id_key
@@ -44,7 +43,7 @@ class PathIndex:
 
     @cached_property
     def keys(self) -> set[str]:
-        return {key for folder in self._folders for key in _keys_of_folder(folder)}
+        return {key for folder in self._folders for key in folder_keys.of_folder(folder)}
 
     def is_file(self, name: str) -> bool:
         return bool(name) and _stem_key(clean_name(name).rstrip("/")) in self._by_stem
@@ -72,7 +71,7 @@ class PathIndex:
         by_key = defaultdict(set)
         for image in self._by_stem.get(stem, ()):
             for folder in image.folders:
-                for key in _keys_of_folder(folder):
+                for key in folder_keys.of_folder(folder):
                     by_key[key].add(image)
         return by_key
 
@@ -149,7 +148,7 @@ def _hints(table: Table, index: PathIndex, home: Sequence[str]) -> list[tuple[Hi
     def of_column(column: str) -> Hint:
         def keys(row: Row) -> list[str]:
             value = table.value(row, column)
-            own = [*folder_keys.of_value(value, kinds[column]), *_keys_of_split(value)] if value else []
+            own = [*folder_keys.of_value(value, kinds[column]), *folder_keys.of_split(value)] if value else []
             return own if kinds[column] or not index.keys.isdisjoint(own) else []
 
         return keys
@@ -173,7 +172,7 @@ def _hints(table: Table, index: PathIndex, home: Sequence[str]) -> list[tuple[Hi
     ]
     sizes = {column: distinct_folders(column) for column in usable}
     columns = sorted(filter(sizes.get, usable), key=lambda column: -sizes[column])
-    places = [id_key(folder) for folder in home[1:]] + _keys_of_split(table.split)
+    places = [id_key(folder) for folder in home[1:]] + folder_keys.of_split(table.split)
     return [
         *((always(key), False) for key in places if key in index.keys),
         *((of_column(column), False) for column in columns),
@@ -209,13 +208,10 @@ def _are_identical(images: Sequence[Image]) -> bool:
 
 def _is_another_number(name: _Name, image: Image) -> bool:
     """`patient77` is no old name of the folder `patient1`."""
-
-    def form(folder: str) -> str:
-        return re.sub(r"\d+", "#", folder.casefold())
-
-    if not name.foreign or "#" not in (wanted := form(name.foreign[-1])):
+    if not name.foreign or "#" not in (wanted := layout.without_numbers(name.foreign[-1])):
         return False
-    return any(form(folder) == wanted for folder in image.folders[1:] if folder.casefold() not in name.folders)
+    others = (folder for folder in image.folders[1:] if folder.casefold() not in name.folders)
+    return wanted in map(layout.without_numbers, others)
 
 
 def _without_rivals(names: Sequence[_Name], found: list[list[Image]]) -> list[Sequence[Image]]:
@@ -242,16 +238,6 @@ def _without_rivals(names: Sequence[_Name], found: list[list[Image]]) -> list[Se
 def _lies_under(image: Image, folders: Sequence[str]) -> bool:
     own = map(str.casefold, image.folders)
     return all(folder in own for folder in folders)  # Searching an iterator keeps the order.
-
-
-@lru_cache(4096)
-def _keys_of_folder(folder: str) -> list[str]:
-    return [*folder_keys.of_name(folder), *_keys_of_split(folder)]
-
-
-def _keys_of_split(text: str) -> list[str]:
-    split = vocabulary.split_name(text)
-    return [f"split#{split}"] if split else []
 
 
 @lru_cache(4096)

@@ -15,8 +15,9 @@ from cxrtool.sources.choices import Choices, search_path
 from cxrtool.sources.files import File, archive_stem, clean_name, file_on_disk
 from cxrtool.sources.source import Source
 from cxrtool.sources.tables import grids
-from cxrtool.sources.tables.matching import Joined, Matcher
-from cxrtool.sources.tables.table import NoTable, Table, read_table
+from cxrtool.sources.tables.matching import Joined, Matcher, join_through
+from cxrtool.sources.tables.reading import NoTable, read_tables
+from cxrtool.sources.tables.table import Table
 
 _IMAGE_SUFFIX = re.compile("|".join(map(re.escape, formats.SUFFIXES)).encode(), re.IGNORECASE)
 
@@ -42,32 +43,13 @@ class _Named:
 
 
 def find_tables(sources: Sequence[Source], choices: Choices) -> dict[Source, Tables]:
-    patient_of = partial(search_path, choices.patient_pattern) if choices.patient_pattern else None
-    matchers = {source: Matcher(source.images, patient_of) for source in sources}
-    tables = {source: Tables() for source in sources}
-    used: set[bytes] = set()
-
-    if len(choices.labels) == len(sources) or len(sources) == 1:
-        parts = [([source], choices.labels[at :: len(sources)]) for at, source in enumerate(sources)]
+    if len(choices.labels) in (0, len(sources)):
+        parts = [([source], choices.labels[at : at + 1]) for at, source in enumerate(sources)]
     else:
         parts = [(list(sources), choices.labels)]
+    tables: dict[Source, Tables] = {}
     for members, names in parts:
-        if not names:
-            continue
-        together = [image for source in members for image in source.images]
-        matcher = matchers[members[0]] if len(members) == 1 else Matcher(together, patient_of)
-        files = [_locate(name, members) for name in names]
-        used.update(file.data for file in files)
-        joined = _join_named(files, matcher, choices)
-        for source in members:
-            tables[source].named = _about(source, joined)
-
-    for source in sources:
-        for each in _inside(source, matchers[source], choices, used):
-            if each.rows:
-                tables[source].found.append(each)
-            else:
-                tables[source].unrelated.append(each.table)
+        tables |= _describe(members, [_locate(name, members) for name in names], choices)
     if not choices.labels:
         found = [each.table for own in tables.values() for each in own.found]
         _require_columns(found or [table for own in tables.values() for table in own.unrelated], choices)
@@ -81,15 +63,39 @@ def no_row_fits(table: Table, example: str) -> str:
     )
 
 
-def _join_named(files: Sequence[_Named], matcher: Matcher, choices: Choices) -> list[Joined]:
+def _describe(sources: Sequence[Source], files: Sequence[_Named], choices: Choices) -> dict[Source, Tables]:
+    """For sources that share their named tables."""
+    patient_of = partial(search_path, choices.patient_pattern) if choices.patient_pattern else None
+    together = Matcher([image for source in sources for image in source.images], patient_of)
     chosen = choices.columns | ({"label": ""} if choices.labels_in_paths else {})
-    tables = [read_table(file.name, file.data, chosen, matcher.is_file) for file in files]
-    _require_columns(tables, choices)
-    joined = [matcher.join(table, file.home) for table, file in zip(tables, files)]
-    for each in joined:
-        if not each.rows:
-            raise CxrError(no_row_fits(each.table, matcher.images[0].file.path))
-    return joined
+    sheets = {file: read_tables(file.name, file.data, chosen, together.is_file) for file in files}
+    if files:
+        _require_columns([table for own in sheets.values() for table in own], choices)
+    named = {file: [together.join(table, file.home) for table in own] for file, own in sheets.items()}
+    used = {file.data for file in files}
+    inside = {
+        source: list(
+            _inside(source, together if len(sources) == 1 else Matcher(source.images, patient_of), choices, used)
+        )
+        for source in sources
+    }
+
+    # A table of patients may reach the images only by way of a table of files.
+    direct = [each for own in (*named.values(), *inside.values()) for each in own if each.rows]
+    every_named = []
+    for own in named.values():
+        if not (reaching := [joined for each in own if (joined := join_through(each, direct)).rows]):
+            raise CxrError(no_row_fits(own[0].table, together.images[0].file.path))
+        every_named += reaching
+    tables = {}
+    for source in sources:
+        found = [join_through(each, direct) for each in inside[source]]
+        tables[source] = Tables(
+            _about(source, every_named) if files else [],
+            [each for each in found if each.rows],
+            [each.table for each in found if not each.rows],
+        )
+    return tables
 
 
 def _about(source: Source, joined: Sequence[Joined]) -> list[Joined]:
@@ -106,7 +112,7 @@ def _require_columns(tables: Sequence[Table], choices: Choices) -> None:
     for role, column in choices.columns.items():
         if not tables:
             raise UsageError(f"--{role}-column {column}: the sources hold no table. Name one with --labels.")
-        if not any(table.column(column) for table in tables):
+        if not any(table.column(column) or (role == "label" and table.roles.one_hot) for table in tables):
             described = " ".join(f"{table.name} has no such column. {table.describe_columns()}" for table in tables[:3])
             raise UsageError(f"--{role}-column {column}: {described}")
 
@@ -161,10 +167,13 @@ def _inside(source: Source, matcher: Matcher, choices: Choices, used: set[bytes]
         try:
             if (data := file.read()) in used:
                 continue
-            table = read_table(name, data, chosen, matcher.is_file)
-            if "predicted" in table.columns:  # A model's output, such as cxrtool's own.
-                continue
-            joined = matcher.join(table, source.folders_of(file.path))
+            tables = read_tables(name, data, chosen, matcher.is_file)
+            # One with predictions is a model's output, such as cxrtool's own.
+            sheets = [
+                matcher.join(table, source.folders_of(file.path))
+                for table in tables
+                if "predicted" not in table.columns
+            ]
         except NoTable:
             continue
         except CxrError as error:
@@ -174,13 +183,13 @@ def _inside(source: Source, matcher: Matcher, choices: Choices, used: set[bytes]
             elif not is_list:
                 raise type(error)(f"{cause} If the class folders hold the labels, add --folder-labels.") from None
             continue
-        # A read-me file may mention an image or two.
-        if (
-            not is_list
-            or len(joined.unmatched) < len(joined.table.rows) / 2
-            or 2 * len(joined.rows) > len(source.images)
-        ):
-            yield joined
+        for joined in sheets:
+            # A read-me file may mention an image or two.
+            is_about_images = 2 * len(joined.unmatched) < len(joined.table.rows) or 2 * len(joined.rows) > len(
+                source.images
+            )
+            if is_about_images or not is_list:
+                yield joined
 
 
 def _may_be_table(file: File) -> bool:

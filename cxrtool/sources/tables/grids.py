@@ -48,10 +48,10 @@ def decompressed(name: str, data: bytes) -> bytes:
     return data
 
 
-def sheets(name: str, data: bytes) -> list[Grid]:
+def sheets(name: str, data: bytes) -> dict[str, Grid]:
     from cxrtool.sources.tables import spreadsheets
 
-    return [[list(map(_cell, row)) for row in sheet] for sheet in spreadsheets.sheets(name, data)]
+    return {title: [list(map(_cell, row)) for row in rows] for title, rows in spreadsheets.sheets(name, data)}
 
 
 def text_of(data: bytes) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from cxrtool.imaging.formats import is_image_name
 from cxrtool.sources.files import File
 from cxrtool.sources.source import Image
+from cxrtool.sources.spelling import id_key
 from cxrtool.sources.tables import by_id, by_path
 from cxrtool.sources.tables.roles import Row
 from cxrtool.sources.tables.table import Table
@@ -47,7 +48,7 @@ class Matcher:
             if key.column in roles.ids and key.place.description == by_id.FILE_NAMES:
                 found = by_path.match(table, key.column, self._paths, home)
                 return _joined(table, found, {key.column: by_id.FILE_NAMES})
-        found = by_id.match(table, keys) if keys else [[]] * len(table.rows)
+        found = by_id.within_own_folders(by_id.match(table, keys), table, home) if keys else [[]] * len(table.rows)
         return _joined(table, found, {key.column: key.place.description for key in keys})
 
     def _by_folder(self, table: Table, column: str, home: Sequence[str]) -> list[Sequence[Image]]:
@@ -70,6 +71,26 @@ class Matcher:
     @cached_property
     def _paths(self) -> by_path.PathIndex:
         return by_path.PathIndex(self.images)
+
+
+def join_through(joined: Joined, others: Sequence[Joined]) -> Joined:
+    """A table without images of its own takes those of another table's rows with the same ids."""
+    table, roles = joined.table, joined.table.roles
+    ids = (*roles.patients, *roles.cases, *roles.exams, *roles.ids)
+    found: list[dict[Image, None]] = [{} for _ in table.rows]
+    places: dict[str, str] = {}
+    for other in () if joined.rows or roles.file else others:
+        shared = {column: theirs for column in ids if (theirs := other.table.column(column))}
+        images = defaultdict(list)
+        for image, rows in other.rows.items() if shared else ():
+            for key in {tuple(id_key(other.table.value(row, column)) for column in shared.values()) for row in rows}:
+                images[key].append(image)
+        for row, own in zip(table.rows, found) if images else ():
+            key = tuple(id_key(table.value(row, column)) for column in shared)
+            if all(key) and key in images:
+                own |= dict.fromkeys(images[key])
+                places |= dict.fromkeys(shared, "that of another table")
+    return _joined(table, list(map(list, found)), places) if places else joined
 
 
 def _joined(table: Table, found: Sequence[Sequence[Image]], places: dict[str, str]) -> Joined:

@@ -14,18 +14,23 @@ type Row = dict[str, str]
 
 # Patterns for a column's name, without case or punctuation. A later file rank counts only if no earlier one fits.
 _NUMBERED = "(?:id|no|nr|num|number)"
+_KEY = "(?:id|no|nr|num|number|uid|code|key|identifier)"
+_PERSON = "(?:patient|patienten|paciente|paziente|pat|pt|subject|subj|participant|person|nhs)"
+_CODED = "(?:anon|anonymi[sz]ed|deid|deidentified|pseudo|hashed)"
 _FILE_RANKS = (
     "file|filename|filepath|path|image|imagename|imagefile|imagefilename|imagepath|imageindex|img|imgname|imgpath",
-    "imageid|imgid|fileid|dicomid|sopinstanceuid|sopuid",
+    f"(?:image|img|file){_NUMBERED}|dicomid|sopinstanceuid|sopuid",
 )
 _USUAL_NAMES = {
     "file": "|".join(_FILE_RANKS),
     "label": "label|labels|class|classname|classlabel|finding|findings|findinglabels|diagnosis|category|target",
-    "patient": f"(?:patient|patienten|pat|pt|subject|person|participant|nhs|medicalrecord){_NUMBERED}"
-    "|patient|subject|participant|pid|mrn|patientmrn|hospitalnumber",
+    "patient": f"{_CODED}?(?:patient|subject|participant|pid|{_PERSON}{_KEY}|{_KEY}{_PERSON}){_CODED}?|.+patient{_KEY}"
+    f"|(?:patient)?(?:mrn|medicalrecord{_NUMBERED}?(?:mrn)?){_NUMBERED}?",
     "case": f"case{_NUMBERED}?",
-    "exam": f"(?:study|exam|series|scan)(?:{_NUMBERED}|uid|instanceuid)?|accession{_NUMBERED}?",
-    "id": "id|name",
+    "exam": f"(?:study|exam|series|scan)(?:{_NUMBERED}|uid|instanceuid)?|accession{_NUMBERED}?|acc{_NUMBERED}",
+    "date": "(?:study|exam|scan|acquisition)?date",
+    "alias": "patientname|hospital(?:no|number)",
+    "id": "id|uid|name",
     "split": "split|set|subset|partition|datasplit|datasettype",
     "folder": "folder|directory|dir",
     "sex": "(?:patient)?(?:sex|gender)",
@@ -52,6 +57,8 @@ class Roles:
     patients: Sequence[str] = ()
     cases: Sequence[str] = ()  # Numbers of patients or of examinations; the name does not say which.
     exams: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    aliases: Sequence[str] = ()  # Names and hospital numbers, which join images but are no sure ids.
     ids: Sequence[str] = ()  # Called only `id` or `name`.
     split: str | None = None
     folder: str | None = None
@@ -77,6 +84,12 @@ def is_origin(column: str) -> bool:
     return bool(_ORIGIN.fullmatch(vocabulary.plain(column)))
 
 
+def is_some_id(column: str) -> bool:
+    words = set(vocabulary.words(column))
+    is_about_labels = vocabulary.names_grade(column) or vocabulary.names_finding(column) or words & {"rad", "reader"}
+    return bool(words & {"id", "uid", "pseudonym"}) and not is_about_labels
+
+
 def is_class_like(values: set[str]) -> bool:
     return 2 <= len({label_key(value) for value in values}) <= _MOST_CLASSES
 
@@ -92,23 +105,32 @@ def from_header(
         return _usual(free, _USUAL_NAMES[role])
 
     file = given.get("file") or _file_column(table, free, rows, is_file)
-    label = given.get("label") if "label" in chosen else _only(table, "label", usual("label"))
-    explained = {file, label, *(column for role in _USUAL_NAMES for column in usual(role))}
+    labels = [column for column in usual("label") if _may_be_labels([row[column] for row in rows])]
+    label = given.get("label") if "label" in chosen else _only(table, "label", labels)
+    split = _split_column(free, usual("split"), rows)
+    explained = {file, label, split, *(column for role in _USUAL_NAMES if role != "label" for column in usual(role))}
     unexplained = [
         column
         for column in free
         if column not in explained and not is_origin(column) and not _DETAIL.fullmatch(vocabulary.plain(column))
     ]
     about_files = [row for row in rows if file and is_image_name(row[file])]  # Not totals or units.
+    if "label" in chosen:
+        listed = [named(free, name.strip()) for name in chosen["label"].split(",")]
+        one_hot = [found[0] for found in listed] if not label and all(listed) else []
+    else:
+        one_hot = [] if label else _one_hot(unexplained, about_files or rows)
     return Roles(
         file,
         label,
-        one_hot=() if label or "label" in chosen else _one_hot(unexplained, about_files or rows),
+        one_hot=one_hot,
         patients=[given["patient"], *usual("patient")] if "patient" in given else usual("patient"),
         cases=usual("case"),
         exams=usual("exam"),
+        dates=usual("date"),
+        aliases=usual("alias"),
         ids=[column for column in usual("id") if column != file],
-        split=_split_column(usual("split"), rows),
+        split=split,
         folder=next(iter(usual("folder")), None),
         sex=next(iter(usual("sex")), None),
         unexplained=unexplained,
@@ -187,7 +209,8 @@ def _one_hot(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
     stray_rows = max(1, len(rows) // 10)
     with_zeros = [column for column in columns if sum(flag(row[column]) is None for row in rows) <= stray_rows]
     with_blanks = [column for column in columns if all(flag(row[column]) or not row[column] for row in rows)]
-    for flags in (with_zeros, with_blanks):
+    mixed = [column for column in columns if column in with_zeros or (column in with_blanks and len(with_zeros) > 1)]
+    for flags in (mixed, with_zeros, with_blanks):
         unclear = sum(len(marked(row, flags)) != 1 for row in rows) if len(flags) > 1 else len(rows)
         if unclear <= stray_rows and 2 * unclear < len(rows):
             return flags
@@ -205,10 +228,23 @@ def flag(text: str) -> bool | None:
     return _FLAGS.get(label_key(text))
 
 
-def _split_column(columns: Sequence[str], rows: Sequence[Row]) -> str | None:
-    """Of several, the one that speaks of training or testing."""
-    telling = (column for column in columns if any(vocabulary.split_name(row[column]) for row in rows))
-    return next(telling, next(iter(columns), None))
+def _may_be_labels(cells: Sequence[str]) -> bool:
+    """A column called `category` may hold the split, and one called `label` the corners of boxes."""
+    values = set(filter(None, cells))
+    boxes = [
+        value for value in values if len(re.findall(r"\d[\d.]*", value)) >= 4 and "|" not in value and " " in value
+    ]
+    return not values or not (all(map(vocabulary.split_name, values)) or 2 * len(boxes) > len(values))
+
+
+def _split_column(columns: Sequence[str], usual: Sequence[str], rows: Sequence[Row]) -> str | None:
+    """One that speaks of training or testing, whatever it is called; or else one with a usual name."""
+    for column in (*usual, *columns):
+        values = {row[column] for row in rows} - {""}
+        marks = [value for value in values if vocabulary.split_name(value)] if len(values) <= _MOST_CLASSES else []
+        if marks and (column in usual or "fold" in vocabulary.words(column) or 2 * len(marks) > len(values)):
+            return column
+    return next(iter(usual), None)
 
 
 def _ends_with_box(row: Row) -> bool:

@@ -20,7 +20,8 @@ class _Merge:
     rows: int
 
 
-def sheets(name: str, data: bytes) -> Iterator[list[list[str]]]:
+def sheets(name: str, data: bytes) -> Iterator[tuple[str, list[list[str]]]]:
+    """Each sheet's name and rows."""
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         in_ods = _merges_in_ods(data)
@@ -39,7 +40,7 @@ def sheets(name: str, data: bytes) -> Iterator[list[list[str]]]:
             if 0 <= top < len(grid) and 0 <= column < len(grid[top]):
                 for row in grid[top : top + merge.rows]:
                     row[column] = grid[top][column]
-        yield grid
+        yield sheet.name, grid
 
 
 def _merges_in_ods(data: bytes) -> dict[str, list[_Merge]]:

@@ -29,20 +29,33 @@ def write_tar(path, files, links=(), mode="w"):
 
 @pytest.mark.parametrize("suffix", ["", ".gz", ".zst"])
 def test_links_in_a_tar_are_followed_or_named(suffix, tool):
-    files = {f".pool/{name}.png": picture(at) for at, name in enumerate(["1", "2", "3", "b/4", "b/5"])}
+    files = {f".pool/{name}.png": picture(at) for at, name in enumerate(["1", "2", "3", "b/4", "b/5", "v1/6"])}
+    write_tar(tool.folder / "blob", {"7.png": picture(7)})
+    files[".pool/blob"] = (tool.folder / "blob").read_bytes()
     links = [
         ("a/soft.png", tarfile.SYMTYPE, "../.pool/1.png"),
         ("a/hard.png", tarfile.LNKTYPE, ".pool/2.png"),
         ("a/twice.png", tarfile.SYMTYPE, "../.pool/link"),
         (".pool/link", tarfile.SYMTYPE, "3.png"),
         ("b", tarfile.SYMTYPE, ".pool/b"),
+        ("a/through.png", tarfile.SYMTYPE, "../.pool/current/6.png"),
+        (".pool/current", tarfile.SYMTYPE, "v1"),
+        ("a/more.tar", tarfile.SYMTYPE, "../.pool/blob"),
         ("a/loop", tarfile.SYMTYPE, "."),
         ("a/outside.png", tarfile.SYMTYPE, str(tool.write("private.png", picture(9)))),
     ]
     write_tar(tool.folder / f"set.tar{suffix}", files, links, f"w:{suffix[1:]}")
     (rejected,) = tool.json("ingest", f"set.tar{suffix}", "--skip-bad")["rejected"]
     assert rejected["file"] == "a/outside.png" and "not in the archive" in rejected["reason"]
-    assert sorted(tool.labels()) == ["a/hard.png", "a/soft.png", "a/twice.png", "b/4.png", "b/5.png"]
+    assert sorted(tool.labels()) == [
+        "a/hard.png",
+        "a/more.tar/7.png",
+        "a/soft.png",
+        "a/through.png",
+        "a/twice.png",
+        "b/4.png",
+        "b/5.png",
+    ]
 
 
 def test_links_in_a_zip_are_followed(tool):

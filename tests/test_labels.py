@@ -519,3 +519,12 @@ def test_towns_are_known_by_their_headers(tool):
         {f"{town}/{at}": {"InstitutionName": f"CHU {town}"} for town in ("Lyon", "Nice") for at in range(2)},
     )
     assert "hospitals or scanners" in tool("ingest", code=1).stderr
+
+
+@pytest.mark.parametrize("classes", [TWO, "ab"])
+def test_class_folders_of_links_into_a_pool(classes, tool):
+    write_images(tool.folder / "data/images", [f"{n}.png" for n in range(8)])
+    for n in range(8):
+        (tool.folder / "data" / classes[n % 2]).mkdir(exist_ok=True)
+        (tool.folder / f"data/{classes[n % 2]}/{n}.png").symlink_to(f"../images/{n}.png")
+    assert tool.json("ingest")["classes"] == dict.fromkeys(classes, 4)

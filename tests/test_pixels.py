@@ -30,7 +30,9 @@ def error(data, expected=CHEST / 255):
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14])
-@pytest.mark.parametrize("marker", ["one just above", "one at the top", "a letter", "a smooth letter", "a frame"])
+@pytest.mark.parametrize(
+    "marker", ["one just above", "one at the top", "a letter", "a smooth letter", "a frame", "two levels", "much text"]
+)
 @pytest.mark.parametrize("kind", ["PNG", "DICOM"])
 def test_markers_do_not_change_the_brightness(kind, marker, bits):
     stored = np.rint(CHEST / 255 * (2**bits - 1)).astype(np.uint16)
@@ -43,6 +45,10 @@ def test_markers_do_not_change_the_brightness(kind, marker, bits):
             stored[:12, :12] = 65535
         case "a smooth letter":
             stored[:8, :12] = np.linspace(2 ** (bits + 1) + 4000, 65535, 96).reshape(8, 12)
+        case "two levels":
+            stored[:10, :10], stored[-1, -1] = 2**bits, 65535
+        case "much text":
+            stored[:3] = np.linspace(0, 2 ** (bits + 2) - 1, stored.shape[1])
         case "a frame":
             stored[:24] = 65535
     assert error(saved(Image.fromarray(stored), "PNG") if kind == "PNG" else dicom(stored)) < 0.02
@@ -56,7 +62,7 @@ def test_a_dim_picture_keeps_its_depth():
 @pytest.mark.parametrize("sequence", ["VOILUTSequence", "ModalityLUTSequence"])
 @pytest.mark.parametrize(
     "declared, used, packed",
-    [(8, 8, True), (8, 8, False), (12, 12, False), (16, 12, False), (16, 8, False), (12, 16, False)],
+    [(8, 8, True), (8, 8, False), (12, 12, False), (16, 12, False), (16, 8, False), (12, 16, False), (16, 15, False)],
 )
 @pytest.mark.parametrize("first", [0, -2048])
 def test_lookup_tables_of_every_width(sequence, declared, used, packed, first):
@@ -78,6 +84,8 @@ def test_lookup_tables_of_every_width(sequence, declared, used, packed, first):
         (UNITS.astype(np.uint16), {"RescaleSlope": 1, "RescaleIntercept": 0}),
         ((UNITS % 4096).astype(np.uint16), {"BitsStored": 12}),
         (UNITS.astype(np.int16), {}),
+        (UNITS.astype(np.int16), {"RescaleSlope": 1, "RescaleIntercept": -1024}),
+        (np.where(CHEST < 20, -30, UNITS + 1024).astype(np.int16), {}),
     ],
 )
 def test_ct_without_its_rescale_or_sign(stored, fields):
@@ -115,9 +123,22 @@ STREAMS = {
 def test_deep_jpeg_alone_and_in_dicom(syntax):
     stream = STREAMS[syntax]
     assert error(stream) < 0.01 and error(compressed(stream, syntax)) < 0.01
-    for damaged in (stream[: len(stream) // 2], compressed(stream[:300], syntax), compressed(stream, syntax, Rows=999)):
+    assert error(compressed(stream, uid.JPEGBaseline8Bit)) < 0.01
+    for damaged in (
+        stream[:900] + stream[-2:],
+        stream[: len(stream) // 2],
+        compressed(stream[:300], syntax),
+        compressed(stream, syntax, Rows=999),
+    ):
         with pytest.raises(UnreadableImage, match="damaged"):
             decode(damaged)
+
+
+def test_a_deep_jpeg_is_turned_upright():
+    exif = Image.Exif()
+    exif[274] = 6
+    stream, segment = imagecodecs.jpeg8_encode(np.rot90(DEEP).copy(), 95, bitspersample=12), exif.tobytes()
+    assert error(stream[:2] + b"\xff\xe1" + struct.pack(">H", len(segment) + 2) + segment + stream[2:]) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -162,9 +183,10 @@ def test_scouts_are_no_samples_and_windows_must_match(tool):
         "topogram": {"SeriesDescription": "Topogram 0.6 T20f"},
         "screen": {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]},
         "dose": {"SeriesDescription": "Dose Report"},
+        "summary": {"ImageType": ["DERIVED", "SECONDARY"], "SeriesDescription": "Exam Summary"},
         "report": {"Modality": "SR"},
     }
-    slices = {str(at): {"SeriesDescription": "Low dose chest"} for at in range(4)}
+    slices = {str(at): {"SeriesDescription": "CHEST LOW DOSE SCREENING"} for at in range(4)}
     for seed, (source, label, name) in enumerate(
         (s, c, n) for s in ("one", "two") for c in "ab" for n in slices | others
     ):

@@ -77,6 +77,7 @@ def test_a_released_report_folder_is_refreshed(study):
     stale = [study.write(f"work/report/{name}", "old") for name in ("index.html", "metrics.csv", "tables/9-old.csv")]
     study("report")
     assert [path.exists() and path.read_text() != "old" for path in stale] == [True, True, False]
+    assert [path.read_text() for path in study.work.glob("report/earlier-*/**/*.*")] == ["old"] * 3
 
 
 def test_overlays_stay_out_of_the_data(study):
@@ -135,6 +136,14 @@ def test_a_damaged_record_costs_nothing_else(record, content, study):
         assert not any(word in result.stderr.lower() for word in ("delete", "remove"))
     path.write_bytes(sound)
     assert set(stored) <= set(study.stored())
+
+
+def test_clean_keeps_the_folds_of_a_lost_record(study):
+    (fold,) = study.work.glob("store/folds/*")
+    record = study.work / "runs/run.json"
+    record.write_text(record.read_text().replace(fold.name, "0" * 32))
+    study("clean")
+    assert fold.exists()
 
 
 def test_every_damage_to_an_export_is_a_message(study):
@@ -204,7 +213,7 @@ def test_a_run_on_corrected_labels_gives_up_its_name(how, tool, source):
     name, wrong, right = first["run"], source / "clear/clear-0000.png", source / "focal/clear-0000.png"
     if how == "moved":
         wrong.rename(right)
-    options = ["--map", "diffuse=focal"] if how == "mapped" else []
+    options = ["--map", "diffuse=focal"] if how == "mapped" else ["--size", 48]
     assert "is now called" in tool("ingest", source, "--size", 32, *options).stderr
     for command in (["predict", name, source], ["export", name], ["report", name]):
         assert "is outdated" in tool(*command, code=2).stderr

@@ -8,22 +8,24 @@ from pydicom.dataset import Dataset
 from cxrtool.imaging import depth
 
 _SCOUT = re.compile(r"locali[sz]er|scout|topogram|surview|scanogram", re.IGNORECASE)
-_SCREEN = re.compile(
-    r"screen[ _]?(save|shot|capture)|dose[ _]?(report|info|record|summary|screen|sheet)|patient protocol|som\d prot",
-    re.IGNORECASE,
-)
+_CAPTURE = re.compile(r"screen[ _]?(save|shot|capture)|patient protocol|som\d prot", re.IGNORECASE)
+_DOSE_PAGE = re.compile(r"dose[ _]?(report|info|record|summary|sheet)|radiation dose", re.IGNORECASE)
 _HIGHEST_UNIT = 3071
-_USUAL_OFFSETS = (1024, 32768)
+_USUAL_OFFSETS = (0, 1024, -1024, 32768)
+_AIR_AND_LUNG, _SOFT_TISSUE, _LEAST_SHARE = (-1150, -500), (-200, 200), 0.05
 
 
 def other_than_slice(header: Dataset) -> str:
     """What a scanner's picture is, if it is no slice; otherwise empty."""
-    described = f"{header.get('ImageType', '')} {header.get('SeriesDescription', '')}"
-    if header.get("Modality") == "CT" and _SCOUT.search(described):
+    kind, is_ct = str(header.get("ImageType", "")).upper(), header.get("Modality") == "CT"
+    described = f"{kind} {header.get('SeriesDescription', '')}"
+    if "ORIGINAL" in kind and "AXIAL" in kind:  # Its description may name the whole protocol, scout and all.
+        return ""
+    if is_ct and _SCOUT.search(described):
         return "a scout view"
-    # A radiograph may itself be a screen capture, so outside CT only a dose screen counts.
-    screen = _SCREEN.search(described)
-    if screen and (header.get("Modality") == "CT" or screen[2]):
+    is_text_page = "SECONDARY" in kind and re.search(r"summary|report|dose screen\b", described, re.IGNORECASE)
+    # A radiograph may itself be a screen capture, so outside CT only a dose page counts.
+    if _DOSE_PAGE.search(described) or (is_ct and (is_text_page or _CAPTURE.search(described))):
         return "a dose screen or other screen capture"
     return ""
 
@@ -51,13 +53,18 @@ def with_true_sign(stored: np.ndarray, bits: int) -> np.ndarray:
 
 def offset(values: np.ndarray, header: Dataset) -> int | None:
     """What to subtract from rescaled values to get Hounsfield units; None if they are on some other scale."""
-    darkest, middle, brightest = np.percentile(depth.anatomy(values), [1, 50, 99])
     # "US" stands for unspecified, which many scanners write beside true Hounsfield units.
-    if str(header.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD", "US")):
-        if (darkest < 0 or header.get("RescaleIntercept")) and -2000 < middle <= _HIGHEST_UNIT:
-            return 0
-        for usual in _USUAL_OFFSETS:
-            has_air, has_tissue = -1100 <= darkest - usual <= -500, -300 <= brightest - usual <= 1500
-            if has_air and has_tissue:
-                return usual
-    return None
+    if not str(header.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD", "US")):
+        return None
+    body = depth.anatomy(values)
+
+    def holds(band: tuple[int, int], usual: int) -> bool:
+        return bool(np.mean((body >= band[0] + usual) & (body <= band[1] + usual)) >= _LEAST_SHARE)
+
+    darkest, middle, brightest = np.percentile(body, [1, 50, 99])
+    is_declared = darkest < 0 or header.get("RescaleIntercept")
+    for usual in _USUAL_OFFSETS:
+        # A picture that was stretched for display has something in every band, and too much above them.
+        if holds(_AIR_AND_LUNG, usual) and holds(_SOFT_TISSUE, usual) and (not usual or brightest - usual < 1500):
+            return usual
+    return 0 if is_declared and -2000 < middle <= _HIGHEST_UNIT else None  # Such as a slice without air.

@@ -8,12 +8,12 @@ import numpy as np
 
 from cxrtool.imaging.limits import check_pixels
 
-# By transfer syntax: JPEG Extended, two of JPEG Lossless, and two of JPEG-LS.
-DECODER_DEPENDENCIES = {f"1.2.840.10008.1.2.4.{number}": ("imagecodecs",) for number in (51, 57, 70, 80, 81)}
+# By transfer syntax: JPEG Baseline and Extended, two of JPEG Lossless, and two of JPEG-LS.
+DECODER_DEPENDENCIES = {f"1.2.840.10008.1.2.4.{number}": ("imagecodecs",) for number in (50, 51, 57, 70, 80, 81)}
 
 _LOSSLESS, _JPEG_LS = 0xC3, 0xF7
 _FRAME_MARKERS = {0xC0, 0xC1, 0xC2, _LOSSLESS, 0xC9, 0xCA, _JPEG_LS}
-_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
+_END_OF_IMAGE = b"\xff\xd9"
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,16 @@ def decode(data: bytes, **options: str) -> np.ndarray:
     if frame is None:
         raise ValueError("it has no frame header")
     check_pixels(frame.width, frame.height)
-    if data.rfind(_END_OF_IMAGE) < data.rfind(_START_OF_SCAN):  # libjpeg would fill the rest with grey.
-        raise ValueError("its end is missing")
     try:
         if frame.marker == _JPEG_LS:
             return imagecodecs.jpegls_decode(data)
-        return imagecodecs.jpeg8_decode(data, **options)
+        values = imagecodecs.jpeg8_decode(data, **options)
+        # libjpeg fills in what a stream lacks with middle grey. More bytes change nothing in a whole one.
+        if (values[-1, -1] == 2 ** (frame.bits - 1)).all():
+            longer = data.rstrip(b"\0").removesuffix(_END_OF_IMAGE) + b"\x55" * 4096 + _END_OF_IMAGE
+            if not np.array_equal(values, imagecodecs.jpeg8_decode(longer, **options)):
+                raise ValueError("its end is missing")
+        return values
     except RuntimeError as error:
         raise ValueError(error) from None
 

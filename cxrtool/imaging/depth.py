@@ -13,6 +13,7 @@ from cxrtool.imaging import levels
 USUAL_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 _SAMPLED_PIXELS = 2**16
+_OVERSHOOT = 1.15  # Sharp resizing leaves values above white beside white areas.
 _MARKER_SHARE, _STRAY_SHARE = 0.05, 0.001
 
 
@@ -24,23 +25,21 @@ def fill_range(values: np.ndarray) -> np.ndarray:
         values = values.astype(np.int16)
     low, high = extent(values)
     has_offset = low > 2**14 and high - low < 2**13
-    if low >= 0 and not has_offset:
-        body = anatomy(values)
-        for white in (1, *USUAL_WHITES) if values.dtype.kind == "f" else USUAL_WHITES:
-            if _fits(body, white):
-                return levels.stretch(values, 0, white)
-    return levels.stretch(values, low, high)
+    white = _white(values) if low >= 0 and not has_offset else None
+    return levels.stretch(values, low, high) if white is None else levels.stretch(values, 0, white)
 
 
 def extent(values: np.ndarray) -> tuple[float, float]:
     """The darkest and the brightest value, apart from those that stand well clear of the rest."""
     body = anatomy(values)
-    low, high = -math.inf, math.inf
+    white = _white(values)
+    ceiling = white if white and body.min() >= 0 and values.max() > _OVERSHOOT * white else math.inf
+    low, high = -math.inf, ceiling
     for percent, margin in ((2, 1.0), (0.1, 0.25)):  # First markers, then single pixels.
         dark, bright = np.percentile(body[(body >= low) & (body <= high)], [percent, 100 - percent])
         if dark == bright:
             return float(values.min()), float(values.max())
-        low, high = dark - margin * (bright - dark), bright + margin * (bright - dark)
+        low, high = dark - margin * (bright - dark), min(bright + margin * (bright - dark), ceiling)
     kept = values[(values >= low) & (values <= high)]
     return float(kept.min()), float(kept.max())
 
@@ -52,11 +51,23 @@ def anatomy(values: np.ndarray) -> np.ndarray:
     return inner if 10 * len(inner) >= len(sample) else sample
 
 
+def _white(values: np.ndarray) -> int | None:
+    """The highest level of the least usual depth that holds the anatomy."""
+    body = anatomy(values)
+    whites = (1, *USUAL_WHITES) if values.dtype.kind == "f" else USUAL_WHITES
+    return next((white for white in whites if _fits(body, white)), None)
+
+
 def _fits(body: np.ndarray, white: float) -> bool:
     """Anatomy that is too bright for this depth runs on just above it, and a marker lies further off."""
     above = body[body > white]
-    just_above = int(np.count_nonzero(above <= 1.25 * white))
-    return len(above) <= _MARKER_SHARE * len(body) and just_above <= max(2, _STRAY_SHARE * len(body))
+    if len(above) > _MARKER_SHARE * len(body):
+        return False
+    if not len(above) or above.max() <= _OVERSHOOT * white:
+        return True
+    near = above[above <= 1.25 * white]
+    is_flat_marker = len(np.unique(near)) <= 2
+    return is_flat_marker or len(near) <= max(_STRAY_SHARE * len(body), len(above) / 4)
 
 
 def _is_wrapped(body: np.ndarray) -> bool:

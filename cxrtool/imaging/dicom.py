@@ -11,7 +11,7 @@ import numpy as np
 import pydicom
 from pydicom import pixels as pydicom_pixels
 from pydicom.dataset import Dataset
-from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian, JPEGBaseline8Bit
 
 from cxrtool.errors import NoPicture, UnreadableImage
 from cxrtool.imaging import ct, deep_jpeg, depth, levels
@@ -97,16 +97,19 @@ def _stored_values(dataset: Dataset) -> np.ndarray:
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-    return pydicom_pixels.pixel_array(dataset, index=0, decoding_plugin=_plugin(dataset.file_meta.TransferSyntaxUID))
+    return pydicom_pixels.pixel_array(dataset, index=0, decoding_plugin=_plugin(dataset))
 
 
-def _plugin(syntax: UID) -> str:
+def _plugin(dataset: Dataset) -> str:
     """Always named. Left to itself pydicom prefers GDCM, if it is installed, which a damaged file can crash."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    # Deep streams are found under the baseline syntax too. Pillow knows more of the quirks of 8-bit colour.
+    is_plain_jpeg = syntax == JPEGBaseline8Bit and dataset.BitsStored <= 8
     with suppress(NotImplementedError):
         decoder = pydicom_pixels.get_decoder(syntax)
         if decoder.is_native:
             return ""
-        for name in ("cxrtool", "pillow", "pydicom"):
+        for name in ("pillow",) if is_plain_jpeg else ("cxrtool", "pillow", "pydicom"):
             if name in decoder.available_plugins:
                 return name
     raise UnreadableImage(f"cxrtool cannot decode its {syntax.name} pixels; save it uncompressed")
@@ -135,7 +138,7 @@ def _picture(dataset: Dataset, stored: np.ndarray, ct_window: Window) -> tuple[n
         if offset is None:
             caution = "the CT values are not Hounsfield units, so the CT window was not applied"
         elif offset:
-            caution = f"the CT values are not Hounsfield units; {offset:,} was subtracted, which puts air at -1,000"
+            caution = f"the CT values are not Hounsfield units; they were shifted by {-offset:,} to put air at -1,000"
     if ct_window and offset is not None:
         shown = _window(values, ct_window[0] + offset, ct_window[1], "LINEAR_EXACT")
     else:

@@ -15,7 +15,9 @@ def look_up(values: np.ndarray, table: Dataset, signed: bool, little_endian: boo
         first -= 2**16
     positions = np.clip(np.rint(values.astype(np.float64)) - first, 0, len(entries) - 1).astype(np.intp)
     # The declared depth is often that of the words, and not of the entries in them.
-    whites = [white for white in (*depth.USUAL_WHITES, 2**bits - 1) if white >= entries.max()]
+    highest = int(entries.max())
+    filled = [2**used - 1 for used in range(8, 17) if 0.97 * 2**used <= highest]
+    whites = [white for white in (*depth.USUAL_WHITES, 2**bits - 1, *filled) if white + 1 >= highest]
     return entries[positions], min(whites)
 
 

@@ -80,7 +80,10 @@ def _check_single(image: Image.Image) -> None:
 def _deep_jpeg(data: bytes) -> np.ndarray:
     values = deep_jpeg.decode(data)
     grey = values if values.ndim == 2 else levels.luma(values)
-    return grey if grey.dtype == np.uint8 else depth.fill_range(grey)
+    image = Image.fromarray(grey if grey.dtype == np.uint8 else depth.fill_range(grey))
+    if (start := data.find(b"Exif\0\0", 0, 64)) > 0:
+        image.info["exif"] = data[start : start + 2**16]
+    return np.asarray(ImageOps.exif_transpose(image))
 
 
 def _deep_colour(data: bytes) -> np.ndarray:

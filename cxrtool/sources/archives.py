@@ -125,7 +125,7 @@ class _Opener:
             cause = str(error).splitlines()[0].rstrip(":")
             raise CxrError(f"{prefix[:-1] or self.name} is damaged, incomplete or not an archive: {cause}.") from None
         # Hidden files go last, as links may lead to them.
-        shown = (file for file in self._follow_links(found) if not _is_hidden(file.path))
+        shown = (file for file in self._follow_links(found, prefix, depth) if not _is_hidden(file.path))
         return [replace(file, path=prefix + file.path) for file in shown] if prefix else list(shown)
 
     def _zip(self, stream: _Stream, prefix: str, depth: int) -> Iterator[File | _Link]:
@@ -181,14 +181,17 @@ class _Opener:
         for file in self.members(stream, f"{prefix}{path}/", depth + 1):
             yield replace(file, path=file.path.removeprefix(prefix))
 
-    def _follow_links(self, found: dict[str, File | _Link]) -> Iterator[File]:
+    def _follow_links(self, found: dict[str, File | _Link], prefix: str, depth: int) -> Iterator[File]:
         paths = sorted(found)
 
         def follow(path: str, member: File | _Link, seen: tuple[str, ...]) -> Iterator[File]:
             if isinstance(member, File):
-                yield replace(member, path=path) if seen else member
+                if seen and _is_nested_archive(path):
+                    yield from self._nested(self.keep(io.BytesIO(member.read())), path, prefix, depth)
+                else:
+                    yield replace(member, path=path) if seen else member
                 return
-            target = member.target
+            target = _through_linked_folders(member.target, found)
             if target in seen or len(seen) > _MOST_LINKS_IN_A_ROW or member.path.startswith(f"{target}/"):
                 return  # A loop leads only to files that are listed already.
             # "0" is the character after "/".
@@ -235,6 +238,15 @@ def _is_nested_archive(path: str) -> bool:
 
 def _symbolic_link(path: str, target: str) -> _Link:
     return _Link(path, posixpath.normpath(posixpath.join(posixpath.dirname(path), clean_name(target))))
+
+
+def _through_linked_folders(target: str, found: dict[str, File | _Link]) -> str:
+    *folders, name = target.split("/")
+    path = ""
+    for folder in folders:
+        link = found.get(path := posixpath.join(path, folder))
+        path = link.target if isinstance(link, _Link) else path
+    return posixpath.join(path, name) if target[:1] != "/" else target
 
 
 def _leads_nowhere(target: str, size: int) -> bytes:

@@ -84,7 +84,7 @@ def _are_numbered(names: Collection[str]) -> bool:
         if any(map(str.isdigit, name)) and not vocabulary.names_grade(name):
             by_form[layout.without_numbers(name)].append(name)
     numbers = sorted(by_form.get("#", ()))
-    if numbers == _CLASS_NUMBERS[: len(numbers)]:
+    if numbers in (_CLASS_NUMBERS[: len(numbers)], ["1", "2"]):
         by_form.pop("#", None)
     return any(len({label_key(name) for name in alike}) > 1 for alike in by_form.values())
 

@@ -64,6 +64,10 @@ def class_trees(paths: Iterable[str], source_name: str) -> dict[str, Tree]:
         parent, below = largest, children[largest]
 
 
+def has_class_folder(path: str) -> bool:
+    return bool(_telling_folders(folders(path)))
+
+
 def subfolders(tree: Tree) -> set[str]:
     return {names[0] for names in tree.values() if names}
 

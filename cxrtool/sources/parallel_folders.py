@@ -52,6 +52,8 @@ def copies(files: Sequence[File]) -> dict[str, str]:
         threshold = (1 + _similarity((probes[0][0], probes[1][1]))) / 2
         if 2 * sum(_similarity(pair) > threshold for pair in probes) <= len(probes):
             continue
+        if _is_pool(*probes[0]):
+            continue
         if _worth(probes[0][1]) > _worth(probes[0][0]):
             pairs = [(second, first) for first, second in pairs]
         for (kept, other), similarity in zip(pairs, parallel.thread_map(_similarity, pairs)):
@@ -108,6 +110,11 @@ def _difference(file: File, other: File) -> Difference:
     return tuple(apart[:1])
 
 
+def _is_pool(first: File, second: File) -> bool:
+    """Whether one is the other's exact copy outside the class folders, as when those hold links into `images/`."""
+    return first.size == second.size and layout.has_class_folder(first.path) != layout.has_class_folder(second.path)
+
+
 def _peek(file: File) -> Picture | None:
     try:
         return decode(file.read(), enough=_SIDE)
@@ -126,8 +133,9 @@ def _similarity(pair: Pair) -> float:
     return likeness.similarity(first.pixels, second.pixels) if first and second else 0.0
 
 
-def _worth(file: File) -> tuple[bool, int, bool, int]:
-    """A DICOM file knows its patient, and a larger picture has lost less."""
-    picture = _peek(file)
-    is_original = not _ORIGINAL_WORDS.isdisjoint(vocabulary.words(file.path))
-    return bool(picture and picture.format == "DICOM"), min(picture.shape) if picture else 0, is_original, file.size
+def _worth(file: File) -> tuple[bool, bool, int, bool, int]:
+    """A class folder knows the label, a DICOM file its patient, and a larger picture has lost less."""
+    picture, folders = _peek(file), layout.folders(file.path)
+    is_labelled = any(vocabulary.names_finding(name) and not vocabulary.names_origin(name) for name in folders)
+    is_dicom, side = (picture.format == "DICOM", min(picture.shape)) if picture else (False, 0)
+    return is_labelled, is_dicom, side, not _ORIGINAL_WORDS.isdisjoint(vocabulary.words(file.path)), file.size

@@ -54,7 +54,9 @@ def unpack(path: Path, folder: Path) -> tuple[dict[str, Any], dict[str, Path]]:
 
 
 def damaged(path: object, cause: object) -> Damaged:
-    return Damaged(f"{path} is not an exported model, or is damaged: {str(cause)[:300]}. Copy or export it again.")
+    return Damaged(
+        f"{path} is not an exported model, or is damaged: {str(cause)[:300]}. Copy it again, or export to a new file."
+    )
 
 
 def _checked_record(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:

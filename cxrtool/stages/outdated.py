@@ -58,6 +58,9 @@ def _corrects(later: Dataset, earlier: Dataset) -> bool:
 
 
 def _identities(dataset: Dataset) -> Iterator[tuple[int, Hashable]]:
-    """An image is known again by its path or, if it was moved to another class's folder, by its pixels."""
+    """An image is known again by its path or, if it was moved to another class's folder, by its name or pixels."""
+    names = [file.rpartition("/")[2] for file in dataset.samples["file"]]
+    if len(set(names)) == len(names):
+        yield from enumerate(names)
     yield from enumerate(zip(dataset.samples["source"], dataset.samples["file"]))
     yield from enumerate(digest_of(pixels) for shard in dataset.shards for pixels in dataset.shard_pixels(shard))

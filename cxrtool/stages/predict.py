@@ -81,7 +81,7 @@ def check_outputs(paths: Sequence[Path], out: Path | None, explain: Path | None,
         require_replaceable(out, "predict", _is_scores)
     if explain is None:
         return
-    folders = [*paths, *(Path(origin) for dataset in datasets for origin in dataset.record["origins"].values())]
+    folders = [*paths, *(origin for dataset in datasets for origin in dataset.origins)]
     inside = [folder for folder in folders if explain.resolve().is_relative_to(folder.resolve())]
     beside = (path for path in explain.glob("*") if path.is_file() and not is_clutter(path.name))
     if inside or any(file_on_disk(path).is_image() for path in beside):

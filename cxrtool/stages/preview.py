@@ -20,6 +20,8 @@ def draw(cache: Cache, path: Path) -> None:
     format = path.suffix.lower()[1:] or "png"
     if format not in ("png", "pdf", "svg", "jpg"):
         raise UsageError(f"--preview {path}: the name must end in .png, .jpg, .pdf or .svg.")
+    if any(path.resolve().is_relative_to(origin) for origin in cache.dataset.origins):
+        raise UsageError(f"--preview {path}: the picture would lie among the dataset's images. Name a place outside.")
     require_replaceable(path, "decompose", lambda earlier: pictures.PREVIEW_MARK.encode() in earlier.read_bytes())
     dataset, method = cache.dataset, cache.method
     # The first shard deals the classes in turn, so its first images show each.

@@ -69,7 +69,8 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return all(fold.exists() for fold in self.folds)
+        record = self.workspace.entry("datasets", self.dataset.key)
+        return all(entry.exists() for entry in (*self.folds, self.split.entry, record))
 
     def entries(self) -> Iterator[Entry]:
         """All that it needs to report and predict."""

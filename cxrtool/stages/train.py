@@ -141,7 +141,10 @@ def _name(plan: Plan, record: dict[str, Any], known: dict[str, dict[str, Any]], 
     if base not in known or base in same:
         return base
     if wanted and insist:
-        raise UsageError(f"--name {wanted}: a run with other settings or data has that name. Choose another.")
+        # A run on data that is gone could not be trained again.
+        can_be_rebuilt = known[base]["dataset"] == record["dataset"]
+        way_out = f", or remove that run with: cxrtool clean {wanted}" if can_be_rebuilt else "."
+        raise UsageError(f"--name {wanted}: a run with other settings or data has that name. Choose another{way_out}")
     dataset = record["dataset"][0]
     choices = [f"{base}-{dataset}"] if known[base]["dataset"][0] != dataset else []
     return next(

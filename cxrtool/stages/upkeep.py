@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from cxrtool.errors import CxrError
+from cxrtool.errors import CxrError, Damaged
 from cxrtool.messages import listing, warn
 from cxrtool.stages.runs import Evaluation, Run
 from cxrtool.store import names
@@ -24,7 +24,11 @@ _MAY_BE_NEEDED = ("datasets", "shards", "splits", "folds", "scores", "backbones"
 def status(workspace: Workspace) -> dict[str, Any]:
     datasets, runs, evaluations = Dataset.all(workspace), Run.all(workspace), Evaluation.all(workspace)
     sizes = {entry: size_of(entry.path) for entry in workspace.entries()}
-    needed = _needed([*datasets, *runs, *evaluations])
+    needed, damaged = _needed([*datasets, *runs, *evaluations])
+    if damaged:
+        warn(
+            f"The dataset record of {listing(damaged)} is damaged. Restore it from a backup, or ingest and train again."
+        )
     caches: Counter[str] = Counter()
     for entry, size in sizes.items():
         if entry not in needed:
@@ -74,16 +78,20 @@ def clean(
         runs = [run for run in Run.all(workspace) if run.name not in run_names]
         dropped = [each for each in Evaluation.all(workspace) if each.run.name in run_names]
         evaluations = [each for each in Evaluation.all(workspace) if each not in dropped]
-        needed = _needed(
+        needed, damaged = _needed(
             [*(each for each in Dataset.all(workspace) if each.name not in dataset_names), *runs, *evaluations]
         )
-        doomed = [
+        # Folds that no run names may be those of a lost record, and the same train command finds them again.
+        named_folds = {fold for run in Run.all(workspace) if run.name in run_names for fold in run.folds}
+        unused = [
             entry for entry in workspace.entries() if entry not in needed and (caches or entry.kind in _NOT_CACHES)
         ]
+        doomed = [entry for entry in unused if entry.kind != "folds" or entry in named_folds]
         checkpoints = {f"fold-{fold.key}" for run in runs for fold in run.folds if not fold.exists()}
         leftovers = [path for path in workspace.leftovers() if path.name not in checkpoints]
-        if damaged := [path for kind in names.KINDS for path in workspace.names(kind).damaged()]:
-            warn(f"Only caches are freed, as it is unknown what {listing(damaged, 3)} may need.")
+        damaged += [str(path) for kind in names.KINDS for path in workspace.names(kind).damaged()]
+        if damaged:
+            warn(f"Only caches are freed, because {listing(damaged, 3)} is damaged and may need the rest.")
             doomed = [entry for entry in doomed if entry.kind not in _MAY_BE_NEEDED]
             leftovers = [path for path in leftovers if not path.name.startswith("fold-")]
         freed: Counter[str] = Counter()
@@ -104,8 +112,15 @@ def clean(
     return {kind: size for kind, size in sorted(freed.items()) if size}
 
 
-def _needed(owners: Iterable[Dataset | Run | Evaluation]) -> set[Entry]:
-    return {entry for owner in owners for entry in owner.entries()}
+def _needed(owners: Iterable[Dataset | Run | Evaluation]) -> tuple[set[Entry], list[str]]:
+    """What they need, and the names of those that are too damaged to say."""
+    needed, damaged = set(), []
+    for owner in owners:
+        try:
+            needed |= set(owner.entries())
+        except Damaged:
+            damaged.append(owner.name)
+    return needed, damaged
 
 
 def _describe(entry: Entry) -> str:

@@ -98,6 +98,11 @@ class Dataset:
         )
 
     @property
+    def origins(self) -> list[Path]:
+        """Where its sources were."""
+        return [Path(origin) for origin in self.record["origins"].values()]
+
+    @property
     def is_replaced(self) -> bool:
         """Whether its name has since been given to other images or labels."""
         current = self.workspace.names("datasets").get(self.name)

@@ -2,11 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cxrtool.errors import CxrError
+from cxrtool.messages import note
 from cxrtool.store.disk import replacing, write_json
 from cxrtool.store.keys import file_digest
 
@@ -19,7 +21,7 @@ class _Written:
     digests: list[str]  # Two while the file is being replaced. Format 1 may list a file with none.
 
     def describes(self, path: Path) -> bool:
-        return path.is_file() and not path.is_symlink() and (not self.digests or file_digest(path) in self.digests)
+        return path.is_file() and not path.is_symlink() and file_digest(path) in self.digests
 
 
 def require_replaceable(path: Path, command: str, is_own: Callable[[Path], bool]) -> None:
@@ -35,9 +37,12 @@ def publish(files: Mapping[str, Path], out: Path, command: str, remove_earlier: 
     digests = {name: file_digest(path) for name, path in files.items()}
     present = {name: file_digest(out / name) for name in files if (out / name).is_file()}
     changed = [name for name in files if present.get(name) != digests[name]]
+    unchecked = [name for name, each in own.items() if not each.digests and (out / name).is_file()]
     for name in changed:
-        if os.path.lexists(out / name) and not (name in own and own[name].describes(out / name)):
+        is_own = name in unchecked or (name in own and own[name].describes(out / name))
+        if os.path.lexists(out / name) and not is_own:
             raise _in_the_way(out / name, command)
+    _set_aside([name for name in unchecked if name in changed or name not in files], out)
 
     # The listing goes first and knows both versions, so that an interrupted copy is still the command's own.
     done = {name: _Written(command, [digests[name]]) for name in files}
@@ -53,6 +58,16 @@ def publish(files: Mapping[str, Path], out: Path, command: str, remove_earlier: 
             (out / name).unlink()
     if (final := {name: each for name, each in listed.items() if name not in stale} | done) != listed or changed:
         _write_listing(out, final)
+
+
+def _set_aside(names: Sequence[str], out: Path) -> None:
+    """For files that are listed without a checksum, and so may hold the user's edits."""
+    folder = out / f"earlier-{uuid.uuid4().hex[:6]}"
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).rename(folder / name)
+    if names:
+        note(f"The earlier files are kept in {folder}, as cxrtool cannot tell whether you edited them.")
 
 
 def _in_the_way(path: Path, command: str) -> CxrError:

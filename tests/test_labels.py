@@ -343,7 +343,7 @@ def test_rows_are_joined_on_dicom_headers(field, tool):
 
 
 def test_blanks_numbers_and_spellings(tool):
-    cells = ["1.0E+00", "1.0", "", "−1.0", "0.0", "NA", "#DIV/0!", "Normal", "normal.", "NORMAL", "Normal", "-1"]
+    cells = ["1.0E+00", "1.0", "", "−1.0", "0E-01", "NA", "#DIV/0!", "Normal", "normal.", "NORMAL", "Normal", "-1"]
     write_images(tool.folder / "data", [f"{n}.png" for n in range(12)])
     tool.write("t.csv", [("file", "label"), *((f"{n}.png", cell) for n, cell in enumerate(cells))])
     assert tool.json("ingest", "--labels", "t.csv")["classes"] == {"-1": 2, "0": 1, "1": 2, "Normal": 4}

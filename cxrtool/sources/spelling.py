@@ -9,7 +9,7 @@ from functools import lru_cache
 
 _MISSING = {"", "na", "n/a", "nan", "null", "<na>", "-", "--", "?", "–", "—"}
 _FORMULA_ERRORS = {"#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"}
-_NUMBER = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30}(?:e\+?\d\d?)?|e\+\d\d?|,00?)?")
+_NUMBER = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30}(?:e[+-]?\d\d?)?|e[+-]\d\d|,00?)?")
 _ACCOUNTANTS_MINUS = re.compile(r"\((\d+\.\d+)\)|(\d+\.\d+)-")
 _GROUPED_DIGITS = re.compile(r"\d{1,3}(?:[,.' ]\d{3})+")
 # Inside a label, but not between digits (1-2, 1.5) or as a sign (-1, PCR-).

@@ -7,7 +7,7 @@ import numpy as np
 
 from cxrtool.sources.spelling import id_keys
 from cxrtool.stages import duplicates
-from cxrtool.stages.patients import PUBLIC, Id, differently_numbered
+from cxrtool.stages.numberings import PUBLIC, Id, differently_numbered
 from cxrtool.stages.runs import Run
 from cxrtool.store.dataset import Dataset
 

@@ -10,6 +10,7 @@ from cxrtool.sources.files import File
 from cxrtool.sources.source import Image
 from cxrtool.sources.spelling import id_key
 from cxrtool.sources.tables import by_id, by_path
+from cxrtool.sources.tables.places import FILE_NAMES
 from cxrtool.sources.tables.roles import Row
 from cxrtool.sources.tables.table import Table
 
@@ -37,7 +38,7 @@ class Matcher:
         """By a column of files, or else of folders, or else of ids. `home` is the folder that holds the table."""
         roles = table.roles
         if roles.file and any(found := by_path.match(table, roles.file, self._paths, home)):
-            return _joined(table, found, {roles.file: by_id.FILE_NAMES})
+            return _joined(table, found, {roles.file: FILE_NAMES})
         # A column of file names that are all missing must not fall back on its patients' other files.
         if roles.file and any(is_image_name(row[roles.file]) for row in table.rows):
             return _joined(table, [[]] * len(table.rows), {})
@@ -45,9 +46,9 @@ class Matcher:
             return _joined(table, found, {column: "the folder names"})
         keys = self._ids.keys(table)
         for key in keys:
-            if key.column in roles.ids and key.place.description == by_id.FILE_NAMES:
+            if key.column in roles.ids and key.place.description == FILE_NAMES:
                 found = by_path.match(table, key.column, self._paths, home)
-                return _joined(table, found, {key.column: by_id.FILE_NAMES})
+                return _joined(table, found, {key.column: FILE_NAMES})
         found = by_id.within_own_folders(by_id.match(table, keys), table, home) if keys else [[]] * len(table.rows)
         return _joined(table, found, {key.column: key.place.description for key in keys})
 

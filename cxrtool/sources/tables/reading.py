@@ -7,7 +7,7 @@ from itertools import islice
 from cxrtool.errors import CxrError
 from cxrtool.imaging.formats import is_image_name
 from cxrtool.messages import listing
-from cxrtool.sources.tables import grids, roles
+from cxrtool.sources.tables import grids, headerless, roles
 from cxrtool.sources.tables.grids import Grid
 from cxrtool.sources.tables.table import Table
 
@@ -71,7 +71,7 @@ def _table(name: str, grid: Grid, start: _Start, chosen: Mapping[str, str], is_f
             rows.append(row)
     if not rows:
         raise NoTable(f"{name} has a header, but no rows.")
-    find_roles = roles.from_header if start.has_header else roles.from_values
+    find_roles = roles.from_header if start.has_header else headerless.from_values
     return Table(name, list(rows[0]), rows, find_roles(name, header, rows, chosen, is_file), start.has_header)
 
 

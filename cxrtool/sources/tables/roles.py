@@ -43,10 +43,9 @@ _DETAIL = re.compile(
     r"(?:patient)?(?:age|male|female)|view(?:position)?|projection|ap|pa|appa|frontal|lateral|frontallateral|modality"
     r"|.*date|year|manufacturer|format|size|width|height|url|doi|.*licen[cs]e|fold|train|val|test"
 )
-_ID_LIKE = re.compile(r"[^\W\d_]+[-_ ]?\d+")
 _FLAGS = {**dict.fromkeys(("0", "false", "no"), False), **dict.fromkeys(("1", "true", "yes", "x"), True)}
-_MOST_CLASSES = 20
-_SAMPLED_ROWS = 200
+MOST_CLASSES = 20
+SAMPLED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -91,14 +90,14 @@ def is_some_id(column: str) -> bool:
 
 
 def is_class_like(values: set[str]) -> bool:
-    return 2 <= len({label_key(value) for value in values}) <= _MOST_CLASSES
+    return 2 <= len({label_key(value) for value in values}) <= MOST_CLASSES
 
 
 def from_header(
     table: str, header: Sequence[str], rows: Sequence[Row], chosen: Mapping[str, str], is_file: Callable[[str], bool]
 ) -> Roles:
     """`chosen` maps a role to the column that the user named for it. An empty name means that none has the role."""
-    given = _given(table, header, chosen)
+    given = given_columns(table, header, chosen)
     free = [column for column in header if column and column not in given.values()]
 
     def usual(role: str) -> list[str]:
@@ -137,49 +136,11 @@ def from_header(
     )
 
 
-def from_values(
-    table: str, columns: Sequence[str], rows: Sequence[Row], chosen: Mapping[str, str], is_file: Callable[[str], bool]
-) -> Roles:
-    """For a list without a header, whose columns are called 1, 2 and so on."""
-    given = _given(table, columns, chosen)
-    values = {column: {row[column] for row in rows} - {""} for column in columns if column not in given.values()}
-    file = given.get("file") or max(
-        values,
-        key=lambda column: sum(is_image_name(row[column]) + is_file(row[column]) for row in rows[:_SAMPLED_ROWS]),
-        default=None,
-    )
-    values = {column: own for column, own in values.items() if own and column != file}
-    split = next((column for column, own in values.items() if all(map(vocabulary.split_name, own))), None)
-    values.pop(split or "", None)
-    # An id such as "COVID 36" names no finding.
-    wordy = {column: [value for value in own if not _ID_LIKE.fullmatch(value)] for column, own in values.items()}
-    findings = [
-        column
-        for column, own in values.items()
-        if is_class_like(own) and any(map(vocabulary.names_finding, wordy[column]))
-    ]
-    ids = [column for column, own in values.items() if column not in findings and all(map(_ID_LIKE.fullmatch, own))]
-
-    if file == "2" and "1" in values and "3" in values and "1" not in findings:  # COVIDx: patient, file, label, source.
-        labels, ids = findings if len(findings) == 1 else ["3"], ["1"]
-    elif file == "1" and len(columns) == 6 and all(_ends_with_box(row) for row in rows[:_SAMPLED_ROWS]):
-        labels = ["2"]
-    else:
-        repeated = [column for column, own in values.items() if len(own) <= min(_MOST_CLASSES, max(2, len(rows) / 2))]
-        labels = findings or [column for column in repeated if column not in ids]
-    label = given.get("label") if "label" in chosen or len(labels) != 1 else labels[0]
-    patients = (
-        [given["patient"]] if "patient" in given else [column for column in ids if column != label and len(ids) == 1]
-    )
-    unexplained = [column for column in values if column != label and column not in patients]
-    return Roles(file, label, patients=patients, split=split, unexplained=unexplained)
-
-
 def _usual(columns: Sequence[str], pattern: str) -> list[str]:
     return [column for column in columns if re.fullmatch(pattern, vocabulary.plain(column))]
 
 
-def _given(table: str, header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+def given_columns(table: str, header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
     """Those of the user's columns that this table has."""
     found = {role: [each for each in header if name and each in named(header, name)] for role, name in chosen.items()}
     return {role: column for role, columns in found.items() if (column := _only(table, role, columns))}
@@ -193,7 +154,7 @@ def _only(table: str, role: str, found: Sequence[str]) -> str | None:
 
 
 def _file_column(table: str, columns: Sequence[str], rows: Sequence[Row], is_file: Callable[[str], bool]) -> str | None:
-    sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    sample = rows[:: len(rows) // SAMPLED_ROWS + 1]
     by_name = [found for rank in _FILE_RANKS if (found := _usual(columns, rank))]
     by_content = [
         column for column in columns if any(is_image_name(row[column]) and is_file(row[column]) for row in sample)
@@ -241,16 +202,7 @@ def _split_column(columns: Sequence[str], usual: Sequence[str], rows: Sequence[R
     """One that speaks of training or testing, whatever it is called; or else one with a usual name."""
     for column in (*usual, *columns):
         values = {row[column] for row in rows} - {""}
-        marks = [value for value in values if vocabulary.split_name(value)] if len(values) <= _MOST_CLASSES else []
+        marks = [value for value in values if vocabulary.split_name(value)] if len(values) <= MOST_CLASSES else []
         if marks and (column in usual or "fold" in vocabulary.words(column) or 2 * len(marks) > len(values)):
             return column
     return next(iter(usual), None)
-
-
-def _ends_with_box(row: Row) -> bool:
-    """COVIDx CT: file, class, and the corners of a box."""
-    corners = list(row.values())[2:]
-    if not all(map(str.isdecimal, corners)):
-        return False
-    left, top, right, bottom = map(int, corners)
-    return left < right and top < bottom and max(right, bottom) > 1

@@ -35,7 +35,7 @@ def listing(items: Iterable[object], most: int = 20) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    plural = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    plural = "" if number == 1 else "es" if noun.endswith(("s", "tch", "rch")) else "s"
     return f"{number:,} {noun}{plural}"
 
 

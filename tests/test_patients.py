@@ -155,6 +155,7 @@ def test_ids_of_images_and_dates_are_not_claimed(ids, groups, tool):
     "form, patients, groups",
     [
         ("{label}/0000{p:04}_00{k}.png", 6, 6),
+        ("{label}/4820001{p}_00{k}.png", 0, 6),
         ("{label}/2021031{p}_00{k}.png", 0, 12),
         ("{label}/exam{n}/IM-0001-0001.jpg", 0, 12),
         ("{label}/IM-000{p}-000{k}.jpg", 0, 6),

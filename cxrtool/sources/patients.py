@@ -10,6 +10,7 @@ from functools import lru_cache
 from cxrtool.imaging import formats
 from cxrtool.sources import layout, vocabulary
 from cxrtool.sources.catalogue import NAMING_SCHEMES, NamingScheme
+from cxrtool.sources.placeholders import is_date
 from cxrtool.sources.source import Image, Source
 from cxrtool.sources.spelling import id_key
 from cxrtool.sources.tables.folder_keys import numbered_role
@@ -21,6 +22,7 @@ _ALTERATIONS = "aug|augmented|[hv]?flip|flipped|mirror|mirrored|rot|rotated|copy
 _ALTERED = rf"(?:[ _-]+(?:{_ALTERATIONS})[ _-]?\d*)"
 _COPY = re.compile(rf"(.+?)(?:{_ROBOFLOW}|{_ALTERED})+", re.IGNORECASE)
 _NAMED_PATIENT = re.compile(r"(?<![a-z])(?:patient|subject)[ _-]?\d+|^sub-[a-z]*\d+", re.IGNORECASE)
+_LONG_NUMBER_AND_COUNT = re.compile(r"(\d{8})_\d{3}")
 _VIEWER_FILE = re.compile(r"(IM-\d{4})(?:-\d{4})+")
 _MOST_VERSIONS = 6
 _PERSONAL_WORDS = {"patient", "subject", "study", "series", "exam"}
@@ -34,7 +36,7 @@ class Kind(Enum):
     PUBLIC = auto()  # A public set's, which means the same person everywhere.
     NAMED = auto()  # A name such as patient7: the patient id, unless there is a better one.
     CASE = auto()  # A case number, which is a patient's or an examination's.
-    ORIGINAL = auto()  # The name of the file that this is an altered copy of.
+    ORIGINAL = auto()  # What a file's name shares with its altered copies or follow-ups, in any dataset.
     EXAM = auto()  # One examination, and so one person.
     ALIAS = auto()  # A numbered folder's or a patient's name, which may be one person's wherever it stands.
     NEIGHBOUR = auto()  # A small folder or series, which is probably one person.
@@ -73,6 +75,8 @@ class PathClues:
         yield from public
         if match := _NAMED_PATIENT.search(stem):
             yield Clue(Kind.NAMED, "the file names", match[0])
+        if not public and (match := _LONG_NUMBER_AND_COUNT.fullmatch(stem)) and not is_date(match[1]):
+            yield Clue(Kind.ORIGINAL, "the number that starts their names", match[1])
         if not public and (match := _VIEWER_FILE.fullmatch(stem)):
             yield Clue(Kind.NEIGHBOUR, "a viewer's series numbers", "/".join([*image.folders, match[1]]))
         yield from self._of_folders(image.folders)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import timing
 from benchmarks.peers import Bench, data_option, row
-from cxrtool.models.table import MODELS
+from cxrtool.models.registry import MODELS
 
 _MOST_GAP = 0.06  # About what two seeds differ by on one hold-out.
 

@@ -14,16 +14,18 @@ from pathlib import Path
 import numpy as np
 import pyewt
 from scipy.interpolate import RBFInterpolator
+from sklearn.metrics import balanced_accuracy_score
 from threadpoolctl import threadpool_limits
 
 import cxrtool
 from benchmarks import scripts, timing
+from cxrtool.backends import loading
 from cxrtool.decompositions import emd, ewt
-from cxrtool.evaluation.metrics import balanced_accuracy
 from cxrtool.imaging.resize import to_squares
-from cxrtool.models.recipe import choose
-from cxrtool.stages.runs import Run
+from cxrtool.runs.run import Run
 from cxrtool.store.workspace import Workspace
+from cxrtool.training.choosing import choose
+from cxrtool.training.options import RecipeOptions
 
 
 def row(work, peer, ours, check):
@@ -66,14 +68,12 @@ class Bench:
 
     def train_both(self, model, modes, options, peer_epochs=None):
         """Ours with `options`, then the paper's recipe in plain Keras on the same folds."""
-        from cxrtool.training import backend
-
-        recipe, _ = choose(model, None, modes, "paper", {})
+        recipe = choose(RecipeOptions(model, modes=tuple(modes), protocol="paper")).recipe
         method = recipe.input.method
-        images = cxrtool.decompose(to_squares(self.dataset.images(), recipe.input.size), method.name)[
+        images = cxrtool.decompose(to_squares(self.dataset.images(), recipe.input.size), method)[
             ..., np.array(recipe.input.modes) - 1
         ]
-        timing.tool(self.work, "decompose", "--method", method.name)
+        timing.tool(self.work, "decompose", "--method", method)
         ours = timing.tool(
             self.work,
             "train",
@@ -87,16 +87,21 @@ class Bench:
         result = json.loads(ours.output)
         split = Run.named(Workspace.open(self.work), result["run"]).split
         folds = np.full(len(images), -1)
-        for _, fold in split.folds:
+        for _, fold in split.places:
             folds[split.rows(1, fold)[1]] = fold - 1
         settings = {"epochs": peer_epochs or recipe.settings["epochs"], "validation": recipe.settings["validation"]}
         np.savez(self.folder / "job.npz", images=images, labels=split.labels, folds=folds, **settings)
-        backend.load()
-        from cxrtool.models.build import build
+        loading.backend()
+        import keras
 
-        build(recipe, images.shape[-1], len(split.classes), 0).save(self.folder / "untrained.keras")
+        from cxrtool.models.build import build_listed
+
+        keras.utils.set_random_seed(0)
+        build_listed(recipe.spec, images.shape[1:], len(split.target.classes), recipe.settings).save(
+            self.folder / "untrained.keras"
+        )
         seconds = self.script("fit", *(self.folder / name for name in ("job.npz", "untrained.keras", "predicted.npy")))
-        theirs = balanced_accuracy(split.labels[folds >= 0], np.load(self.folder / "predicted.npy")[folds >= 0])
+        theirs = balanced_accuracy_score(split.labels[folds >= 0], np.load(self.folder / "predicted.npy")[folds >= 0])
         return seconds, ours.seconds, theirs, result["balanced_accuracy"]
 
     def training(self):
@@ -192,13 +197,11 @@ class Bench:
         dataset = self.dataset
         timing.tool(self.work, "train", "--modes", "1,2", "--epochs", 1, "--name", "quick")
         model = cxrtool.load_run("quick", self.work)
-        normalisation = [
-            [fold["normalisation"][part] for part in ("mean", "deviation")] for fold in model.record["folds"]
-        ]
+        normalisation = [[fold.normalisation.mean, fold.normalisation.deviation] for fold in model.record.folds]
         np.savez(
             self.folder / "constants.npz", bank=ewt.filter_bank(64, 64, ewt.BOUNDARIES)[:2], normalisation=normalisation
         )
-        networks = [locate() for locate in model.files.values()]
+        networks = [locate() for locate in model.parts.files.values()]
         with zipfile.ZipFile(self.data / "dataset-a.zip") as archive:
             archive.extractall(self.folder / "small", dataset.samples["file"][:1000])
         for name, folder in {"full-size": self.full_size, "256 px": self.folder / "small"}.items():

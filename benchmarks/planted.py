@@ -11,7 +11,7 @@ import numpy as np
 import cxrtool
 from benchmarks import timing
 from benchmarks.copies import CHANGES, altered
-from cxrtool.evaluation import duplicates
+from cxrtool.splitting import near_duplicates as duplicates
 
 _COPIES = 500
 

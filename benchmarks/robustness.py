@@ -7,11 +7,10 @@ import argparse
 
 import cv2
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import cxrtool
-from cxrtool.evaluation.metrics import balanced_accuracy
-from cxrtool.stages.runs import Run
+from cxrtool.runs.run import Run
 from cxrtool.store.workspace import Workspace
 
 
@@ -30,11 +29,11 @@ def tilted(image):
 def scores(run, change):
     """The labels and the probabilities, over all test folds."""
     model, labels, parts = cxrtool.load_run(run.name), [], []
-    for number, (place, fold) in enumerate(zip(run.split.folds, run.folds), 1):
+    for number, (place, fold) in enumerate(zip(run.split.places, run.folds), 1):
         _, test = run.split.rows(*place)
         labels.append(run.split.labels[test])
         if change is None:
-            parts.append(np.load(fold.file("scores.npz"))["probabilities"])
+            parts.append(np.load(fold.entry.file("scores.npz"))["probabilities"])
         else:
             parts.append(model.predict(map(change, run.dataset.images(test)), number))
     return np.concatenate(labels), np.concatenate(parts)
@@ -48,13 +47,13 @@ if __name__ == "__main__":
     print("| Run | Test images | Balanced accuracy | Accuracy | AUC within the pair |\n|---|---|---|---|---|")
     for name in arguments.runs:
         run = Run.named(Workspace.open(), name)
-        first, second = map(run.split.classes.index, arguments.pair)
+        first, second = map(run.split.target.classes.index, arguments.pair)
         for change in (None, blanked, tilted):
             labels, probabilities = scores(run, change)
             called, paired = probabilities.argmax(1), np.isin(labels, [first, second])
             share = probabilities[:, second] / (probabilities[:, first] + probabilities[:, second])
             figures = [
-                balanced_accuracy(labels, called),
+                balanced_accuracy_score(labels, called),
                 np.mean(called == labels),
                 roc_auc_score(labels[paired] == second, share[paired]),
             ]

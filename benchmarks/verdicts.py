@@ -5,10 +5,12 @@ python -m benchmarks.verdicts
 
 import numpy as np
 
-from cxrtool.evaluation import intervals, significance
-from cxrtool.evaluation.splits import deal
+from cxrtool.splitting.dealing import deal
+from cxrtool.statistics import intervals, significance
+from cxrtool.target import Target
 
 _PATIENTS, _FEATURES = 150, 8
+_TARGET = Target(("a", "b", "c"))
 
 
 def false_winners(runs, folds, trials, repeats=1, advantage=0.0):
@@ -30,12 +32,12 @@ def false_winners(runs, folds, trials, repeats=1, advantage=0.0):
             )
             features += (1.5 + advantage * (run == 0)) * np.eye(_FEATURES)[labels]
             tests = [
-                intervals.Fold(repeat, fold, *_nearest_mean(features, labels, parts == fold))
+                intervals.FoldScores(repeat, fold, *_nearest_mean(features, labels, parts == fold))
                 for repeat, parts in enumerate(splits)
                 for fold in range(folds)
             ]
-            score = intervals.estimate(tests, labels, patients, list("abc"))["balanced_accuracy"]
-            contenders.append(significance.Contender(str(run), score, intervals.fold_scores(tests, labels)))
+            score = intervals.estimate(tests, labels, patients, _TARGET)["balanced_accuracy"]
+            contenders.append(significance.Contender(str(run), score, intervals.by_fold(tests, labels, _TARGET)))
         named += significance.winner(significance.all_pairs(contenders, shares[0] / (1 - shares[0]))) is not None
     return named / trials
 

@@ -7,12 +7,17 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-# Loaded on first use, so that the command line starts at once.
+_COMMANDS = (
+    *("ingest", "train", "report", "audit", "evaluate", "predict", "export"),
+    *("sweep", "fetch", "demo", "status", "clean"),
+)
+# Loaded on first use, so that the command line starts at once. No package may have one of these names.
 _EXPORTS = {
+    **{name: f"cxrtool.api.{name}" for name in _COMMANDS},
     "read_image": "cxrtool.imaging.picture",
     "decompose": "cxrtool.decompositions.apply",
     "load_dataset": "cxrtool.store.dataset",
-    "load_run": "cxrtool.stages.model",
+    "load_run": "cxrtool.inference.model",
     "CxrError": "cxrtool.errors",
 }
 __all__ = list(_EXPORTS)
@@ -28,3 +33,7 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'cxrtool' has no attribute {name!r}")
     return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -23,3 +23,21 @@ class NoPicture(UnreadableImage):
 
 class Damaged(CxrError):
     """A stored file no longer has the content that was written."""
+
+
+class PartlyFailed(CxrError):
+    """Some of a command's work failed. `outcome` holds the rest."""
+
+    def __init__(self, message: str, outcome: object = None) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return f"The disk is full ({error.strerror}). Free some space, then run the same command, which resumes."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try a smaller --size."
+    return str(error) if isinstance(error, CxrError | OSError) else f"{type(error).__name__}: {error}"

@@ -1,9 +1,12 @@
 """Notes, warnings and progress bars, all on standard error."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from tqdm import tqdm
+
+type OnProgress = Callable[[int], object] | None  # Is told how much more is done.
 
 
 def note(text: str) -> None:
@@ -12,6 +15,9 @@ def note(text: str) -> None:
 
 def warn(text: str) -> None:
     note(f"Warning: {text}")
+
+
+warn_once = cache(warn)
 
 
 def progress(description: str, total: int, unit: str = "image") -> tqdm:

@@ -5,10 +5,9 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 
 @cache
@@ -40,7 +39,7 @@ def thread_map[Item, Result](
 
 
 @contextmanager
-def process_pool(workers: int, threads: int = 1, environment: Mapping[str, str] | None = None) -> Iterator[Any]:
+def process_pool(workers: int, threads: int = 1, environment: Mapping[str, str] | None = None) -> Iterator[Executor]:
     """An executor of fresh processes that never outlive this one.
 
     loky starts them, because multiprocessing's own default, forkserver, runs the caller's script again in each.

@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -19,9 +20,8 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 import cxrtool
 from cxrtool.cli import main
-from cxrtool.stages import fold
+from cxrtool.execution import workers
 from cxrtool.store.workspace import Workspace
-from cxrtool.training import workers
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -29,11 +29,11 @@ needs_shared = pytest.mark.skipif(not (SHARED / "data").exists(), reason="the re
 TINY = ["--size", 32, "--set", "widths=4,8", "--set", "dense=16", "--epochs", 2]
 
 
-def _in_this_process(function, jobs, threads, places, tick):
+def in_this_process(function, jobs, threads, environments, tick):
     while jobs:
         job = jobs.popleft()
         try:
-            fold.run(job[1])
+            function(job)
             yield job, None
         except Exception as error:
             yield job, error
@@ -52,7 +52,7 @@ class Tool:
         return Workspace.open(self.work)
 
     def __call__(self, *arguments, code=0):
-        with contextlib.chdir(self.folder), mock.patch.object(workers, "run", _in_this_process):
+        with contextlib.chdir(self.folder), mock.patch.object(workers, "run", in_this_process):
             words = ["--workspace", str(self.work), *map(str, arguments)]
             result = CliRunner().invoke(main, words, catch_exceptions=False)
         assert result.exit_code in np.atleast_1d(code), result.output
@@ -106,6 +106,10 @@ class Tool:
             path.parent.name: np.load(path)["probabilities"].tolist()
             for path in self.work.glob("store/folds/*/scores.npz")
         }
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def read_csv(path):

@@ -7,11 +7,13 @@ from skimage.morphology import local_maxima
 
 import cxrtool
 from cxrtool.decompositions import emd, ewt, thin_plate
-from cxrtool.decompositions.table import METHODS, Method
+from cxrtool.decompositions.method import Method
+from cxrtool.decompositions.registry import METHODS
 from cxrtool.errors import UsageError
 from cxrtool.imaging.resize import to_squares
+from cxrtool.preprocessing.components import ComponentCache
+from cxrtool.preprocessing.preprocessor import Preprocessor
 from cxrtool.sources import phantoms
-from cxrtool.stages.decompose import Cache
 
 RANDOM = np.random.default_rng(0)
 CHESTS = np.stack([phantoms.draw(label, RANDOM, 48)[0] for label in phantoms.CLASSES]) / np.float32(255)
@@ -55,7 +57,8 @@ def test_contract(method, ingested):
     assert (ingested.folder / "p.png").read_bytes().startswith(b"\x89PNG")
     assert "Already cached" in ingested("decompose", "--method", method, "--size", 16).stdout
     dataset = cxrtool.load_dataset(workspace=ingested.work)
-    cached = Cache(dataset, Method.named(method), 16).rows(range(1, components.shape[-1] + 1))[np.array([70])]
+    every_mode = Preprocessor(Method.named(method), 16, tuple(range(1, components.shape[-1] + 1)))
+    cached = ComponentCache(dataset, every_mode).modes()[np.array([70])]
     np.testing.assert_allclose(cached, cxrtool.decompose(to_squares(dataset.images([70]), 16), method), atol=1e-6)
 
 

@@ -8,11 +8,12 @@ import pytest
 
 import cxrtool
 from cxrtool.imaging.alter import altered
+from cxrtool.inference.model import TrainedModel
+from cxrtool.preprocessing.features import FeatureCache
+from cxrtool.runs.evaluation import Evaluation
+from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
-from cxrtool.stages import features
-from cxrtool.stages.model import Model
-from cxrtool.stages.runs import Evaluation, Run
-from cxrtool.training import heads
+from cxrtool.training.heads import logistic
 from tests import weights
 from tests.support import Tool
 
@@ -34,7 +35,7 @@ def fused(tmp_path_factory, phantom_folder):
 
 def test_neither_a_test_image_nor_its_copy_reaches_the_head(fused):
     _, train = fused
-    run, load = train("run"), features.Features.load
+    run, load = train("run"), FeatureCache.load
     (fold,), (_, test) = run.folds, run.split.rows(1, 1)
 
     def refit(spoil):
@@ -43,10 +44,12 @@ def test_neither_a_test_image_nor_its_copy_reaches_the_head(fused):
             block[spoil(self.copy)] += 9
             return block
 
-        fold.discard()
-        with mock.patch.object(features.Features, "load", spoilt):
+        fold.entry.discard()
+        with mock.patch.object(FeatureCache, "load", spoilt):
             train("run")
-        return np.load(fold.file("head.npz"))["weights"].tolist(), np.load(fold.file("scores.npz"))["probabilities"]
+        return np.load(fold.entry.file("head.npz"))["weights"].tolist(), np.load(fold.entry.file("scores.npz"))[
+            "probabilities"
+        ]
 
     every_copy = refit(lambda copy: slice(None) if copy else [])
     test_images = refit(lambda copy: test)
@@ -59,14 +62,14 @@ def test_neither_a_test_image_nor_its_copy_reaches_the_head(fused):
 
 def test_a_copy_differs_from_its_image_and_shares_its_patients_inner_fold(fused):
     _, train = fused
-    with mock.patch.object(heads, "fit_rbf", wraps=heads.fit_rbf) as fit:
+    with mock.patch.object(logistic, "fit_rbf", wraps=logistic.fit_rbf) as fit:
         run = train("twice", "--set", "copies=2")
-    (block,), labels, folds, *_ = fit.call_args.args
+    (block,), goal, _ = fit.call_args.args
     training, _ = run.split.rows(1, 1)
     assert len(np.unique(block, axis=0)) == 3 * len(training)
-    assert labels.tolist() == 3 * run.split.labels[training].tolist()
+    assert goal.labels.tolist() == 3 * run.split.labels[training].tolist()
     patients = 3 * run.split.patients[training].tolist()
-    assert len(set(zip(patients, folds))) == len(set(patients))
+    assert len(set(zip(patients, goal.folds))) == len(set(patients))
 
 
 def test_evaluate_takes_cached_features_and_scores_as_predict_does(fused, tmp_path):
@@ -75,7 +78,7 @@ def test_evaluate_takes_cached_features_and_scores_as_predict_does(fused, tmp_pa
     phantoms.write(tmp_path / "other", 12, seed=7)
     tool("ingest", tmp_path / "other", "--size", 64)
     train("there", dataset="other")
-    with mock.patch.object(Model, "predict", side_effect=AssertionError("the features were computed again")):
+    with mock.patch.object(TrainedModel, "predict", side_effect=AssertionError("the features were computed again")):
         tool("evaluate", "run", "--dataset", "other")
     (evaluation,) = Evaluation.all(tool.workspace)
     expected = cxrtool.load_run("run", tool.work).predict(cxrtool.load_dataset("other", tool.work).images())

@@ -25,11 +25,11 @@ def test_shards_are_balanced_and_nothing_is_dropped(tool):
     assert Counter(dataset.samples["label"]) == counts
     balanced = Counter()
     for shard in dataset.shards:
-        with h5py.File(tool.work / "store/shards" / shard["key"] / "shard.h5") as stored:
+        with h5py.File(tool.work / "store/shards" / shard.key / "shard.h5") as stored:
             labels = Counter(stored["labels"].asstr())
             first = cv2.imread(str(tool.folder / "data" / stored["files"].asstr()[0]), 0)
             np.testing.assert_array_equal(stored["images"][0], first)
-        if shard["balanced"]:
+        if shard.balanced:
             assert len(labels) == 3 and len(set(labels.values())) == 1
             balanced += labels
     assert balanced == dict.fromkeys(counts, 50)

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import cxrtool
-from cxrtool.models.table import MODELS
+from cxrtool.models.registry import MODELS
 from tests.support import ROOT, read_csv
 
 

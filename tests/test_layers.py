@@ -2,20 +2,23 @@ import numpy as np
 import pytest
 import pywt
 
-from cxrtool.models.recipe import choose
-from cxrtool.models.table import MODELS
-from cxrtool.training import backend, schedule
+from cxrtool.backends import loading
+from cxrtool.models.registry import MODELS
+from cxrtool.training.choosing import choose
+from cxrtool.training.options import RecipeOptions
+from cxrtool.training.schedule import Schedule
 from tests import weights
 
-backend.load()
+loading.backend()
 MAPS = np.random.default_rng(0).normal(size=(2, 7, 7, 3)).astype(np.float32)
 
 
 def network(model, classes=3, **settings):
-    from cxrtool.models.build import build
+    from cxrtool.models.build import build_listed
 
-    recipe, _ = choose(model, None, [], "grouped", settings)
-    return build(recipe, len(recipe.input.modes), classes, 0)
+    recipe = choose(RecipeOptions(model, set=settings)).recipe
+    shape = recipe.input.size, recipe.input.size, len(recipe.input.modes)
+    return build_listed(recipe.spec, shape, classes, recipe.settings)
 
 
 def test_the_wavelet_layers_equal_pywavelets():
@@ -36,7 +39,7 @@ def test_grid_pooling_averages_each_cell():
 def test_the_fast_dropout_drops_its_share_afresh_and_keeps_the_mean():
     import keras
 
-    layer = backend.load().FASTER_LAYERS.get(keras.layers.Dropout, keras.layers.Dropout)(0.25, seed=1)
+    layer = loading.backend().FASTER_LAYERS.get(keras.layers.Dropout, keras.layers.Dropout)(0.25, seed=1)
     first, second = (np.asarray(layer(np.ones((301, 333), "float32"), training=True)) for _ in range(2))
     assert (np.mean(first == 0), first.mean(), np.mean(first + second == 0)) == pytest.approx(
         (0.25, 1, 0.0625), abs=0.01
@@ -48,7 +51,7 @@ def test_augmentation_moves_every_channel_alike_and_within_its_limit():
 
     images = np.zeros((40, 33, 33, 2), np.float32)
     images[:, 16, 16] = 1
-    settings = {**schedule.DEFAULTS, "shift": 0.1, "zoom": 0, "contrast": 0}
+    settings = Schedule(shift=0.1, zoom=0, contrast=0)
     moved = np.asarray(augment.apply(images, augment.draw(settings, 40, 33, np.random.default_rng(0))))
     np.testing.assert_array_equal(moved[..., 0], moved[..., 1])
     assert set(np.argwhere(moved)[:, 1:3].ravel()) == set(range(13, 20))
@@ -83,7 +86,7 @@ def test_backbones_have_their_published_sizes(name, parameters, tmp_path):
 def test_the_paper_protocol_is_the_published_recipe():
     keys = ("optimizer", "learning_rate", "batch_size", "epochs", "balance", "shift", "weight_decay")
     found = {
-        model: tuple(choose(model, None, [], "paper", {})[0].settings[key] for key in keys)
+        model: tuple(choose(RecipeOptions(model, protocol="paper")).recipe.settings[key] for key in keys)
         for model in list(MODELS)[:4]
     }
     assert found == {
@@ -92,5 +95,5 @@ def test_the_paper_protocol_is_the_published_recipe():
         "wmr": ("adam", 1e-4, 32, 30, False, 0, 0),
         "dws-dsvm": ("sgd", 1e-4, 128, 140, False, 0, 0),
     }
-    hasan = choose("vgg16", None, [], "paper", {})[0]
-    assert (hasan.frozen, hasan.settings["optimizer"], hasan.input.modes) == (False, "rmsprop", (1, 2, 3, 4, 5, 6))
+    hasan = choose(RecipeOptions("vgg16", protocol="paper")).recipe
+    assert (hasan.is_frozen, hasan.settings["optimizer"], hasan.input.modes) == (False, "rmsprop", (1, 2, 3, 4, 5, 6))

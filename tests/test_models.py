@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import cxrtool
-from cxrtool.models.recipe import choose
-from cxrtool.models.table import MODELS
-from cxrtool.training import backend
+from cxrtool.backends import loading
+from cxrtool.models.registry import MODELS
+from cxrtool.target import Target
+from cxrtool.training.choosing import choose
+from cxrtool.training.options import RecipeOptions
 from tests import weights
 from tests.support import read_csv
 
@@ -64,24 +66,24 @@ def test_contract(model, ingested, phantom_folder):
 
 
 def test_a_fast_step_equals_keras_own():
-    backend.load()
+    loading.backend()
     import keras
 
-    from cxrtool.models.build import build
-    from cxrtool.training.network import Trainer
+    from cxrtool.models.build import build_listed
+    from cxrtool.training.trainer import Trainer
 
     plain = {"size": 16, "dropout": 0, "precision": "float32", "optimizer": "sgd", "learning_rate": 0.01}
-    recipe, _ = choose("multiscale", None, ["1", "2"], "paper", plain)
+    recipe = choose(RecipeOptions(protocol="paper", set=plain)).recipe
     images, labels = (
         np.random.default_rng(0).normal(size=(8, 16, 16, 2)).astype("float32"),
         np.arange(8, dtype="int32") % 3,
     )
-    trainer, reference = Trainer(build(recipe, 2, 3, 0), recipe.settings), build(recipe, 2, 3, 0)
+    model, reference = (build_listed(recipe.spec, (16, 16, 2), 3, recipe.settings) for _ in range(2))
+    trainer = Trainer(model, recipe.schedule, Target(tuple("abc")))
     trainer.start_from(reference)
     trainer.run_epoch([(np.array(0.01, "float32"), (images, labels, {}))] * 3)
     reference.compile(keras.optimizers.SGD(0.01, 0.9), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     reference.fit(images, labels, epochs=3, verbose=0)
     for ours, theirs in zip(trainer.twin.get_weights(), reference.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-4)
-    trainer.publish()
-    np.testing.assert_allclose(trainer.network(images), reference.predict(images, verbose=0), atol=1e-3)
+    np.testing.assert_allclose(trainer.network()(images), reference.predict(images, verbose=0), atol=1e-3)

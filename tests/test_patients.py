@@ -9,7 +9,8 @@ import pytest
 
 import cxrtool
 from cxrtool.sources.spelling import id_keys
-from cxrtool.stages import split
+from cxrtool.splitting.options import SplitOptions
+from cxrtool.splitting.split import make_split
 from tests.support import TINY, write_dicoms, write_images
 
 TWO = ("normal", "covid")
@@ -192,8 +193,8 @@ def test_equal_ids_are_one_person_in_every_source(tool):
     write_years(tool)
     assert tool.json("ingest", "old", "new")["patients"] == 12
     dataset = cxrtool.load_dataset(workspace=tool.work)
-    folds, patients = split.make(dataset, split.Design(folds=3)), np.array(dataset.samples["patient"])
-    for place in folds.folds:
+    folds, patients = make_split(dataset, SplitOptions(folds=3)), np.array(dataset.samples["patient"])
+    for place in folds.places:
         training, test = folds.rows(*place)
         assert len(test) == 8 and set(patients[training]).isdisjoint(patients[test])
     assert tool.json("ingest", "old", "new", "--separate-patients")["patients"] == 24
@@ -228,9 +229,9 @@ def test_hospitals_and_held_out_rows_as_people_mark_them(tool):
     )
     with_table(tool, hospital=hospitals, split=marks)
     dataset = cxrtool.load_dataset(workspace=tool.work)
-    assert split.make(dataset, split.Design("column=Hospital")).record["fold_names"] == ["North", "South"]
+    assert make_split(dataset, SplitOptions("column=Hospital")).record.fold_names == ["North", "South"]
     training, test = (
-        set(np.array(dataset.samples["file"])[rows]) for rows in split.make(dataset, split.Design("given")).rows(1, 1)
+        set(np.array(dataset.samples["file"])[rows]) for rows in make_split(dataset, SplitOptions("given")).rows(1, 1)
     )
     assert (training, test) == (set(FILES[:8]), set(FILES[8:]))
     with_table(tool, split=[*marks[:10], "site B", "site B"])

@@ -7,15 +7,16 @@ import subprocess
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 from sklearn import metrics as oracle
 
-from cxrtool.evaluation.intervals import Fold
-from cxrtool.report import page
-from cxrtool.report.result import Result
-from cxrtool.report.section import Section
-from cxrtool.stages import results, shortcuts
-from cxrtool.stages.runs import Run
+from cxrtool.analysis import results, shortcuts
+from cxrtool.reporting import page
+from cxrtool.reporting.scores import RunScores
+from cxrtool.reporting.section import Section
+from cxrtool.runs.run import Run
+from cxrtool.statistics.intervals import FoldScores
 from tests.support import TINY, Tool, read_csv, write_images
 
 HOSTILE = ["<img src=x onerror=document.title='run'>", "=1+1", r"50% $x_1$ \input{a}", "肺炎"]
@@ -130,21 +131,22 @@ def test_forty_runs_of_twelve_hostile_classes(tool, tmp_path):
     tool("ingest", "--labels", "t.csv", "--size", 32)
     tool("train", *TINY, "--input", "raw", "--folds", 3, "--name", "run")
     run = Run.named(tool.workspace, "run")
-    samples, random = results.samples_of(run.dataset, run.split), np.random.default_rng(0)
-    (real,) = results.results_of(run, samples)
+    cohort, random = results.cohort_of(run.dataset, run.split), np.random.default_rng(0)
+    (real,) = results.scores_of(run, cohort)
 
     def invented(name, skill):
-        scores = random.random((144, 12)) + skill * np.eye(12)[samples.labels]
+        scores = random.random((144, 12)) + skill * np.eye(12)[cohort.labels]
         folds = [
-            Fold(1, fold.number, fold.rows, (scores / scores.sum(1, keepdims=True))[fold.rows]) for fold in real.folds
+            FoldScores(1, fold.number, fold.rows, (scores / scores.sum(1, keepdims=True))[fold.rows])
+            for fold in real.folds
         ]
-        return Result(name, samples, folds, {**run.record, "name": name}, real.facts)
+        return RunScores(name, cohort, folds, replace(run.record, name=name), real.training)
 
     names = [*HOSTILE, *(f"multiscale-on-a-long-named-input-modes-{at}" for at in range(36))]
     section = Section(
-        samples,
+        cohort,
         [invented(name, 0.7 - at / 58) for at, name in enumerate(names)],
-        shortcuts.on_folds(samples, run.split),
+        shortcuts.on_folds(cohort, run.split),
     )
     (out := tmp_path / "out").mkdir()
     page.write([section], out)

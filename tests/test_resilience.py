@@ -14,7 +14,8 @@ import pytest
 
 import cxrtool
 from cxrtool.errors import Damaged
-from cxrtool.stages.runs import Run
+from cxrtool.records import plain
+from cxrtool.runs.run import Run
 from tests.support import TINY, Tool, wait_for, write_images
 
 
@@ -62,7 +63,7 @@ def test_ctrl_c_inside_a_finaliser_still_stops_the_command(tmp_path):
     script = """
 import signal, time
 from cxrtool import cli
-from cxrtool.stages import upkeep
+from cxrtool.upkeep import inventory
 
 class Interrupted:
     def __del__(self):
@@ -73,7 +74,7 @@ def status(workspace):
     for _ in range(1000):
         time.sleep(0.01)
 
-upkeep.status = status
+inventory.take_inventory = status
 signal.signal(signal.SIGINT, signal.default_int_handler)
 cli.run()
 """
@@ -147,7 +148,7 @@ def test_a_killed_fold_resumes_from_its_epoch_to_the_same_result(ingested, phant
     assert all(line.startswith(("Training", "Decomposing")) for line in resumed.stderr.splitlines() if line), (
         "Log noise"
     )
-    assert Run.named(ingested.workspace, "run").folds[0].json("fold.json")["history"][0] == first_epoch
+    assert plain(Run.named(ingested.workspace, "run").folds[0].record.history[0]) == first_epoch
 
     other = Tool(tmp_path / "other")
     other("ingest", phantom_folder, "--size", 64)

@@ -1,12 +1,9 @@
-import os
-import shutil
 import subprocess
-import sys
 
 import pytest
 
-from cxrtool.stages import study
-from tests.support import ROOT, SHARED, Tool, wait_for
+from cxrtool.studies.study import read_study
+from tests.support import ROOT
 
 GRID = """
 [datasets.phantoms]
@@ -52,7 +49,7 @@ def test_a_grid_is_checked_run_once_and_survives_a_failure(tool, source):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("studies/**/*.toml")), ids=lambda path: path.stem)
 def test_the_shipped_studies_are_valid(path):
-    assert study.read(path).cells
+    assert read_study(path).cells
 
 
 def test_make_keeps_a_path_whole():
@@ -61,44 +58,3 @@ def test_make_keeps_a_path_whole():
         'sweep studies/george.toml --data "$DATA"'
         in subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     )
-
-
-def test_on_slurm():
-    """Runs the test below beside a one-node cluster."""
-    cluster = SHARED / "tools/with-slurm"
-    if not (cluster.exists() and shutil.which("slurmctld") and os.getuid() == 0):
-        pytest.skip("a test cluster needs root and Slurm's daemons")
-    command = [cluster, sys.executable, "-m", "pytest", "-q", __file__, "-k", "inside_a_cluster"]
-    finished = subprocess.run(
-        command, cwd=ROOT, env={**os.environ, "TEST_CLUSTER": "1"}, capture_output=True, text=True
-    )
-    assert finished.returncode == 0 and "1 passed" in finished.stdout, finished.stdout + finished.stderr
-
-
-@pytest.mark.skipif("TEST_CLUSTER" not in os.environ, reason="test_on_slurm runs it")
-def test_inside_a_cluster(tmp_path, phantom_folder):
-    def queue():
-        return subprocess.run(
-            ["squeue", "-h", "-r", "-o", "%i %P %l %m"], capture_output=True, text=True
-        ).stdout.splitlines()
-
-    remote, local = Tool(tmp_path / "it's $(a) 100%j; disk"), Tool(tmp_path / "local")
-    command = ["train", "--size", 32, "--set", "widths=4,8", "--epochs", 40, "--modes", 1, "--folds", 2]
-    for tool in (remote, local):
-        tool("ingest", phantom_folder, "--size", 64)
-    assert "Slurm refused" in remote.process(*command, "--slurm", "--partition", "absent", code=1).stderr
-
-    submit = [*command, "--slurm", "--partition", "main", "--time", 9, "--mem", "3G"]
-    remote.process(*submit, "--no-wait")
-    submitted = queue()
-    assert len(submitted) == 2 and submitted[0].endswith("main 9:00 3G")
-    assert "already in Slurm's queue" in remote.process(*submit, "--no-wait").stderr
-    assert sorted(queue()) == sorted(submitted)
-
-    following = remote.start(*submit)
-    wait_for(lambda: any(remote.work.glob("scratch/fold-*/progress")), following)
-    subprocess.run(["scancel", "--name=cxrtool"], check=True)
-    _, said = following.communicate(timeout=300)
-    assert following.returncode == 0 and "Submitted" in said, said
-    local.process(*command)
-    assert remote.scores() == local.scores() != {}

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import cxrtool
+from cxrtool.execution import workers
 from cxrtool.imaging.resize import to_squares
+from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
-from cxrtool.stages import split as splitting
-from cxrtool.stages.runs import Run
-from cxrtool.training import workers
+from cxrtool.splitting.options import SplitOptions
+from cxrtool.splitting.split import make_split
 from tests import weights
 from tests.support import TINY, write_images
 
@@ -59,10 +60,14 @@ def test_weights_that_cannot_be_had_or_do_not_fit_are_an_error(ingested):
         "tuned",
     ]
     ingested(*command, *tuning)
-    tuned = cxrtool.load_run("tuned", ingested.work).networks(1)[0].model.get_layer("conv1").get_weights()[0]
+    tuned = cxrtool.load_run("tuned", ingested.work).predictors()[0].networks()[0].weights[0]
     import safetensors.numpy
 
-    assert 0 < np.abs(tuned - safetensors.numpy.load_file(other)["conv1.weight"].transpose(2, 3, 1, 0)).max() < 0.01
+    assert (
+        0
+        < np.abs(np.asarray(tuned) - safetensors.numpy.load_file(other)["conv1.weight"].transpose(2, 3, 1, 0)).max()
+        < 0.01
+    )
 
 
 def test_patients_and_near_duplicates_share_a_fold(tool, source):
@@ -72,8 +77,8 @@ def test_patients_and_near_duplicates_share_a_fold(tool, source):
     tool("ingest", source)
     dataset = cxrtool.load_dataset(workspace=tool.work)
     files, patients = np.array(dataset.samples["file"]), np.array(dataset.samples["patient"])
-    split = splitting.make(dataset, splitting.Design(repeats=3))
-    for place in split.folds:
+    split = make_split(dataset, SplitOptions(repeats=3))
+    for place in split.places:
         training, test = split.rows(*place)
         assert len(training) + len(test) == 80 and set(dataset.labels[test]) == {0, 1, 2}
         assert set(patients[training]) & set(patients[test]) <= {""}
@@ -100,11 +105,11 @@ def test_fixed_splits_keep_a_tested_patient_out_of_training(tool):
         write_images(tool.folder / source, names, 20 * start)
     tool("ingest", "one", "two")
     dataset = cxrtool.load_dataset(workspace=tool.work)
-    training, test = splitting.make(dataset, splitting.Design("given")).rows(1, 1)
+    training, test = make_split(dataset, SplitOptions("given")).rows(1, 1)
     assert (len(training), set(np.array(dataset.samples["split"])[test])) == (8, {"test"})
     sources = [
         set(np.array(dataset.samples["source"])[rows])
-        for rows in splitting.make(dataset, splitting.Design("source")).rows(1, 2)
+        for rows in make_split(dataset, SplitOptions("source")).rows(1, 2)
     ]
     assert sources == [{"one"}, {"two"}]
 
@@ -116,19 +121,19 @@ def test_nothing_is_fitted_on_test_images(ingested):
     command = ["train", *QUICK, "--name", "run", "--set", "validation=0.3", "--set", "patience=1"]
     ingested(*command)
     run = Run.named(ingested.workspace, "run")
-    (training, test), facts = run.split.rows(1, 1), run.folds[0].json("fold.json")
-    honest = cxrtool.load_run("run", ingested.work).networks(1)[0].model.get_weights()
+    (training, test), facts = run.split.rows(1, 1), run.folds[0].record
+    honest = cxrtool.load_run("run", ingested.work).predictors()[0].networks()[0].weights
     modes = cxrtool.decompose(to_squares(run.dataset.images(training), 32), "ewt")
-    assert facts["normalisation"]["mean"][0] == pytest.approx(modes[..., 0].mean(), abs=0.01)
+    assert facts.normalisation.mean[0] == pytest.approx(modes[..., 0].mean(), abs=0.01)
     scores, read = ingested.scores(), Rows.__getitem__
-    run.folds[0].discard()
+    run.folds[0].entry.discard()
     with mock.patch.object(
         Rows,
         "__getitem__",
         lambda self, rows: read(self, rows) + 9 * np.isin(rows, test).astype("f")[:, None, None, None],
     ):
         ingested(*command)
-    for first, second in zip(honest, cxrtool.load_run("run", ingested.work).networks(1)[0].model.get_weights()):
+    for first, second in zip(honest, cxrtool.load_run("run", ingested.work).predictors()[0].networks()[0].weights):
         np.testing.assert_array_equal(first, second)
     assert ingested.scores() != scores
 
@@ -212,7 +217,7 @@ def test_mode_search_finds_the_planted_band_and_nothing_in_noise(shuffled, tool)
         assert abs(result["balanced_accuracy"] - 0.5) < 0.13
     else:
         assert result["balanced_accuracy"] > 0.9
-        assert all(4 in fold.json("fold.json")["modes"] for fold in Run.named(tool.workspace, "search").folds)
+        assert all(4 in fold.record.modes for fold in Run.named(tool.workspace, "search").folds)
         tool("report")
         assert "Mode search" in (tool.work / "report/index.html").read_text()
 

@@ -154,7 +154,7 @@ def test_every_damage_to_an_export_is_a_message(study):
     changes = [{name: content} for name in members for content in (None, b"[]", members[name][:100])]
     changes += [{"model.json": json.dumps({**record, key: None})} for key in record if key != "window"]
     changes += [{"model.json": json.dumps({**record, "classes": ["a", "b"]})}]
-    sound = path.read_bytes()
+    sound, loaded = path.read_bytes(), cxrtool.load_run(path)
     for change in changes:
         with zipfile.ZipFile(path, "w") as archive:
             for name, content in (members | change).items():
@@ -165,7 +165,7 @@ def test_every_damage_to_an_export_is_a_message(study):
     for position in range(len(sound) - 250, len(sound)):  # The zip's own directory.
         path.write_bytes(sound[:position] + bytes([sound[position] ^ 0xFF]) + sound[position + 1 :])
         try:
-            assert cxrtool.load_run(path).record == record
+            assert cxrtool.load_run(path).record == loaded.record
         except cxrtool.CxrError as error:
             assert "damaged" in str(error) or "limit" in str(error)
 

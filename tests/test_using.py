@@ -8,8 +8,8 @@ import pytest
 
 import cxrtool
 from cxrtool.imaging.resize import to_squares
+from cxrtool.inference.explain import Explainer
 from cxrtool.sources import phantoms
-from cxrtool.stages.explain import Explainer
 from tests.support import Tool, read_csv
 
 
@@ -54,9 +54,8 @@ def test_the_map_finds_the_lesion_and_the_mode_that_shows_it(trained):
     random = np.random.default_rng(5)
     images, lesions = zip(*(phantoms.draw("focal", random) for _ in range(20)))
     components = cxrtool.decompose(to_squares(np.stack(images), 48), "ewt")
-    heat, shares = Explainer(cxrtool.load_run("run", trained.work), [1, 2], trained.folder).maps(
-        components, np.ones(20, int)
-    )
+    model = cxrtool.load_run("run", trained.work)
+    heat, shares = Explainer(model, model.predictors(), trained.folder).maps(components, np.ones(20, int))
     peaks = np.array([np.unravel_index(each.argmax(), each.shape) for each in heat]) / 64
     assert np.mean(np.hypot(*(peaks - lesions).T) < 0.15) >= 0.85
     assert shares[1].mean() > shares[5].mean() and shares[1] + shares[5] == pytest.approx(1)

@@ -5,11 +5,11 @@ from unittest import mock
 import numpy as np
 import safetensors.numpy
 
-from cxrtool.training import backend
+from cxrtool.backends import loading
 
 
 def generate(name, path, size):
-    backend.load()
+    loading.backend()
     from cxrtool.models import pretrained
     from cxrtool.models.backbones.parts import Parts
 

@@ -1,23 +1,22 @@
-"""The command line. A command's module parses, calls a stage and prints; it imports the stage only when it runs."""
+"""The command line: it parses, calls a function of the API, and prints."""
 
 import gc
 import os
 import signal
 import sys
 import threading
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
 from cxrtool import __version__
-from cxrtool.errors import DISK_FULL, CxrError, UsageError
+from cxrtool.api.options import COMMANDS, InWorkspace
+from cxrtool.cli.commands import json_flag, make_command, parameter
+from cxrtool.errors import CxrError, UsageError, explain
+from cxrtool.options import declared
 
-COMMANDS = (
-    *("ingest", "decompose", "train", "report", "audit", "evaluate", "predict", "export"),
-    *("sweep", "fetch", "demo", "status", "clean"),
-)
+_WORKSPACE = declared(InWorkspace)["workspace"]
 
 
 class _Commands(click.Group):
@@ -25,7 +24,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"cxrtool.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+        return make_command(cmd_name, _WORKSPACE) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -39,29 +38,17 @@ class _Commands(click.Group):
             raise click.ClickException("Interrupted. Finished work is kept: the same command resumes.") from None
 
 
-def explain(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.errno in DISK_FULL:
-        return f"The disk is full ({error.strerror}). Free some space, then run the same command, which resumes."
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Try a smaller --size."
-    return str(error) if isinstance(error, CxrError | OSError) else f"{type(error).__name__}: {error}"
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.option(
-    "--workspace", type=Path, metavar="DIR", help="Where a study is kept. [default: CXRTOOL_WORKSPACE or work]"
+@click.group(
+    cls=_Commands,
+    params=[parameter(_WORKSPACE), json_flag()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.version_option(__version__)
-@click.pass_context
-def main(context: click.Context, workspace: Path | None, as_json: bool) -> None:
+def main(workspace: Path | None, as_json: bool) -> None:
     """Cross-validated studies of chest X-ray and CT classifiers. For research, not diagnosis.
 
     A study is four commands: ingest, decompose, train, report.
     """
-    context.obj = {"workspace": workspace, "json": as_json}
 
 
 def _keep_interrupts(unraisable: Any) -> None:
@@ -78,6 +65,8 @@ def run() -> None:
     """The entry point of a process that is the command line and nothing else."""
     os.environ["CXRTOOL_COMMAND_LINE"] = "1"
     sys.unraisablehook = _keep_interrupts
+    if "predict" in sys.argv:  # Or the threads that decode would wait on the one that imports Keras.
+        sys.setswitchinterval(2e-4)
     try:
         main(prog_name="cxrtool")
     finally:

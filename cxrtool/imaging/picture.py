@@ -43,7 +43,24 @@ def decode(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = No
 
 
 def read_image(path: str | Path, ct_window: Window = LUNG_WINDOW) -> np.ndarray:
-    """The image as float32 `(H, W)` in 0..1, bone white, at full size."""
+    """Read one image file as ingest does, but at its full size.
+
+    Parameters
+    ----------
+    path
+        A PNG, JPEG, TIFF, BMP, WebP or DICOM file.
+    ct_window
+        For a CT slice, the centre and width in Hounsfield units, or None for the file's own.
+
+    Returns
+    -------
+    numpy.ndarray
+        Float32 `(H, W)` in 0..1, with bone white.
+
+    Examples
+    --------
+    >>> image = cxrtool.read_image("scan.dcm")
+    """
     try:
         check_bytes(Path(path).stat().st_size)
         picture = decode(Path(path).read_bytes(), ct_window)

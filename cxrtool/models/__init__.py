@@ -1,1 +1,1 @@
-"""A file for each network, loaded on use, and a table of their defaults that imports no Keras."""
+"""A file for each network, loaded on use, and a registry of their defaults that imports no Keras."""

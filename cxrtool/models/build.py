@@ -1,7 +1,6 @@
-"""A recipe's network. Every one maps `(size, size, channels)` to logits."""
+"""Keras models: built from the registry or the user's code, or loaded. Each maps `(size, size, channels)` to logits."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -10,31 +9,17 @@ import keras
 
 from cxrtool.errors import CxrError
 from cxrtool.models import layers as own_layers  # noqa: F401 (Registers them for loading.)
-from cxrtool.models.recipe import Recipe
+from cxrtool.models.registry import ModelSpec
 from cxrtool.plugins import Plugin
-from cxrtool.settings import keyword_defaults
+from cxrtool.settings import Settings, keyword_defaults
 
 
-def build(recipe: Recipe, channels: int, classes: int, seed: int, weights: Sequence[Path] = ()) -> Any:
-    keras.utils.set_random_seed(seed)
-    shape = (recipe.input.size, recipe.input.size, channels)
-    if recipe.plugin:
-        return _own(recipe.plugin, shape, classes, recipe.settings)
-    arguments = {key: recipe.settings[key] for key in recipe.listed.network if key in recipe.settings}
-    if recipe.listed.pretrained:
-        arguments |= {"name": recipe.backbones[0]["name"], "weights": weights[0]}
-    return resolve_name(f"cxrtool.models.{recipe.listed.builder}:build")(shape, classes, **arguments)
+def build_listed(spec: ModelSpec, shape: tuple[int, ...], classes: int, settings: Settings, **backbone: Any) -> Any:
+    arguments = {key: settings[key] for key in spec.network if key in settings}
+    return resolve_name(f"cxrtool.models.{spec.builder}:build")(shape, classes, **arguments, **backbone)
 
 
-def load(path: Path, plugin: Plugin | None = None) -> Any:
-    """In safe mode. Only a plug-in that the user named adds its layers to those that Keras knows."""
-    known = plugin.load().__globals__ if plugin else {}
-    custom = {name: each for name, each in known.items() if isinstance(each, type) and issubclass(each, keras.Layer)}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return keras.saving.load_model(path, custom, compile=False, safe_mode=True)
-
-
-def _own(plugin: Plugin, shape: tuple[int, ...], classes: int, settings: Mapping[str, Any]) -> Any:
+def build_users(plugin: Plugin, shape: tuple[int, ...], classes: int, settings: Settings) -> Any:
     model = plugin.call(shape, classes, **{key: settings[key] for key in keyword_defaults(plugin.load())})
     if isinstance(model, keras.Sequential) and not model.built:
         model.build((None, *shape))
@@ -46,3 +31,11 @@ def _own(plugin: Plugin, shape: tuple[int, ...], classes: int, settings: Mapping
     if isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) is keras.activations.softmax:
         output = keras.ops.log(keras.ops.maximum(output, 1e-12))
     return keras.Model(model.inputs[0], output)
+
+
+def load(path: Path, plugin: Plugin | None = None) -> Any:
+    """In safe mode. Only a plug-in that the user named adds its layers to those that Keras knows."""
+    known = plugin.load().__globals__ if plugin else {}
+    custom = {name: each for name, each in known.items() if isinstance(each, type) and issubclass(each, keras.Layer)}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return keras.saving.load_model(path, custom, compile=False, safe_mode=True)

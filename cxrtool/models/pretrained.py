@@ -9,7 +9,7 @@ from keras import layers
 
 from cxrtool.models.backbones.parts import Parts
 from cxrtool.models.layers import GridPool
-from cxrtool.models.table import BACKBONES
+from cxrtool.models.registry import BACKBONES
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -20,10 +20,8 @@ def extractor(name: str, weights: Path, size: int, grid: int) -> Any:
     scale = [1 / deviation for deviation in _IMAGENET_DEVIATION]
     offset = [-mean / deviation for mean, deviation in zip(_IMAGENET_MEAN, _IMAGENET_DEVIATION)]
     colour = layers.Rescaling(scale, offset, name="imagenet")(layers.Concatenate(name="rgb")([images] * 3))
-    listed = BACKBONES[name]
-    maps = resolve_name(f"cxrtool.models.backbones.{listed.builder}:maps")(
-        colour, Parts(name, weights), **listed.arguments
-    )
+    spec = BACKBONES[name]
+    maps = resolve_name(f"cxrtool.models.backbones.{spec.builder}:maps")(colour, Parts(name, weights), **spec.arguments)
     return keras.Model(images, GridPool(grid, name="features")(maps), name=name)
 
 

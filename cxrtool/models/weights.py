@@ -4,31 +4,43 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cxrtool.errors import CxrError
+from cxrtool.records import Record
 from cxrtool.store.entry import Entry
 from cxrtool.store.keys import key_of
 from cxrtool.store.workspace import Workspace
 
-FILE = "weights.safetensors"
+_FILE = "weights.safetensors"
 _CLASSIFIERS = ("head.", "fc.", "classifier.", "pre_logits.")
 
 
-def entry(workspace: Workspace, backbone: Mapping[str, str]) -> Entry:
-    return workspace.entry("backbones", key_of(backbone))
+class Backbone(Record, frozen=True):
+    name: str
+    weights: str  # A name on Hugging Face, or the hash of the user's file.
+
+    def entry(self, workspace: Workspace) -> Entry:
+        return Entry(workspace, "backbones", key_of(self))
+
+    def file(self, workspace: Workspace) -> Path:
+        return self.entry(workspace).file(_FILE)
+
+    def obtain(self, workspace: Workspace, files: Mapping[str, Path]) -> None:
+        """`files` are the user's, by their hashes."""
+
+        def write(folder: Path) -> None:
+            _copy_without_classifier(files.get(self.weights) or _download(self.weights, self.name), folder / _FILE)
+
+        self.entry(workspace).build(write)
 
 
-def obtain(workspace: Workspace, backbone: Mapping[str, str], files: Mapping[str, Path]) -> None:
-    def write(folder: Path) -> None:
-        import safetensors.numpy
+def _copy_without_classifier(path: Path, copy: Path) -> None:
+    import safetensors.numpy
 
-        path = files.get(backbone["weights"]) or _download(backbone["weights"], backbone["name"])
-        try:
-            with safetensors.safe_open(path, "numpy") as stored:
-                tensors = {name: stored.get_tensor(name) for name in stored.keys() if not name.startswith(_CLASSIFIERS)}  # noqa: SIM118
-        except (safetensors.SafetensorError, TypeError) as error:
-            raise CxrError(f"{path} is not a safetensors file of float weights: {error}.") from None
-        (folder / FILE).write_bytes(safetensors.numpy.save(tensors))
-
-    entry(workspace, backbone).build(write)
+    try:
+        with safetensors.safe_open(path, "numpy") as stored:
+            tensors = {name: stored.get_tensor(name) for name in stored.keys() if not name.startswith(_CLASSIFIERS)}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise CxrError(f"{path} is not a safetensors file of float weights: {error}.") from None
+    copy.write_bytes(safetensors.numpy.save(tensors))
 
 
 def _download(repository: str, name: str) -> Path:

@@ -9,9 +9,9 @@ from functools import cached_property
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.messages import count, listing
 from cxrtool.sources import class_folders, layout
-from cxrtool.sources.choices import Choices, search_path
+from cxrtool.sources.choices import Choices
 from cxrtool.sources.selection import matches_label
-from cxrtool.sources.source import Image, Source
+from cxrtool.sources.source import Image, Source, search_path
 from cxrtool.sources.spelling import id_key, label_key
 from cxrtool.sources.tables import roles
 from cxrtool.sources.tables.finding import Tables, no_row_fits

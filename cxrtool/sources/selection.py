@@ -1,21 +1,16 @@
 """The user's choice of rows and classes: --where, --map and --classes."""
 
-import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cxrtool.errors import UsageError
 from cxrtool.messages import listing, warn
+from cxrtool.options import split_list
 from cxrtool.sources.spelling import label_key
 from cxrtool.sources.tables.roles import Row
 from cxrtool.sources.tables.table import Table
 from cxrtool.sources.vocabulary import is_undecided
-
-
-def split_list(values: Iterable[str]) -> list[str]:
-    """The items of repeated, comma-separated options. CSV quotes protect a comma."""
-    return [item.strip() for row in csv.reader(values, skipinitialspace=True) for item in row if item.strip()]
 
 
 def matches(pattern: str, name: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.sources import layout, parallel_folders
+from cxrtool.sources.accounting import LeftOut
 from cxrtool.sources.archives import Lister
 from cxrtool.sources.files import File, archive_stem, clean_name
 
@@ -21,19 +22,19 @@ _UNREAD_FORMATS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class LeftOut:
-    source: str
-    file: str
-    kind: str
-    reason: str
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Image:
     source: str
     file: File
     folders: tuple[str, ...]  # From the source's own name down.
+
+
+def search_path(pattern: str, image: Image) -> str:
+    """The first group, or else the whole match, in the file's name or failing that its path."""
+    for text in (image.file.name, image.file.path, f"{image.source}/{image.file.path}"):
+        if match := re.search(pattern, text):
+            return match[min(1, match.re.groups)] or ""
+    return ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,36 +10,14 @@ from pathlib import Path
 from cxrtool.errors import UsageError
 from cxrtool.messages import listing
 from cxrtool.sources import labelling, selection
+from cxrtool.sources.accounting import LeftOut, Mapped
 from cxrtool.sources.candidates import PATTERN_ORIGIN, Candidate, SourceReader
 from cxrtool.sources.choices import Choices
 from cxrtool.sources.labelling import Labelling
-from cxrtool.sources.source import LeftOut, Source, open_sources
+from cxrtool.sources.source import Source, open_sources
 from cxrtool.sources.spelling import usual_spellings
 from cxrtool.sources.tables.finding import find_tables
 from cxrtool.sources.tables.matching import Joined
-
-# Each kind of exclusion, as it reads after "left out 3".
-LEFT_OUT = {
-    "unreadable": "as unreadable",
-    "unread format": "in a format that cxrtool does not read",
-    "conflicting labels": "with conflicting labels",
-    "blank label": "with a blank label",
-    "undecided label": "that nobody has labelled yet",
-    "no row": "without a row in the table",
-    "no file": "of the table's rows without a file",
-    "no class": "without a class in their path",
-    "no slice": "as scouts, dose screens or reports",
-    "duplicate": "identical to another image",
-    "version": "as second versions of other images",
-    "mask": "as masks",
-}
-
-
-@dataclass(frozen=True)
-class Mapped:
-    label: str
-    files: int
-    went_to: str | None
 
 
 @dataclass

@@ -1,11 +1,11 @@
-"""An ingested dataset: its shards, and a row for each sample."""
+"""An ingested dataset: its shards, and a row for each image."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,123 +13,135 @@ from cxrtool import parallel
 from cxrtool.errors import CxrError, Damaged, UsageError
 from cxrtool.imaging.levels import to_float
 from cxrtool.messages import listing
+from cxrtool.store.dataset_record import DatasetRecord, Samples, Shard
 from cxrtool.store.entry import Entry
+from cxrtool.store.handle import Handle
+from cxrtool.store.names import NamedRecord, Names
 from cxrtool.store.shards import SHARD_FILE, Rows
 from cxrtool.store.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """`samples` maps each field to a value per image, and `columns` does the same for the label table's others."""
+class DatasetName(NamedRecord, frozen=True, kw_only=True):
+    key: str
+    request: str  # The key of the ingest command and its sources.
 
+
+class DatasetReference(NamedTuple):
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Dataset(Handle):
     workspace: Workspace
     name: str
     key: str
 
+    @staticmethod
+    def names(workspace: Workspace) -> Names[DatasetName]:
+        return Names(workspace.root / "datasets", DatasetName, "ingest")
+
     @classmethod
-    def named(cls, workspace: Workspace, name: str | None) -> Dataset:
+    def named(cls, workspace: Workspace, name: str | None, besides: str | None = None) -> Dataset:
+        """Without a name it is the only dataset, or the only one besides that."""
+        names = cls.names(workspace)
         if name is None:
-            known = workspace.names("datasets").all()
-            if not known and (damaged := workspace.names("datasets").damaged()):
+            known = list(names.all())
+            if not known and (damaged := names.damaged()):
                 raise Damaged(f"There is no sound dataset in {workspace.root}: {damaged[0]} is damaged.")
             if not known:
                 raise CxrError(f"There is no dataset in {workspace.root}. Make one with: cxrtool ingest FOLDER")
-            if len(known) > 1:
+            name, *others = [each for each in known if each != besides] or known
+            if others:
                 raise UsageError(f"There are several datasets: {listing(known)}. Choose one with --dataset.")
-            (name,) = known
-        return cls(workspace, name, workspace.names("datasets").require(name)["key"])
+        return cls(workspace, name, names.require(name).key)
 
     @classmethod
     def all(cls, workspace: Workspace) -> list[Dataset]:
-        return [cls(workspace, name, record["key"]) for name, record in workspace.names("datasets").all().items()]
+        return [cls(workspace, name, record.key) for name, record in cls.names(workspace).all().items()]
+
+    @property
+    def reference(self) -> DatasetReference:
+        return DatasetReference(self.name, self.key)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.workspace, "datasets", self.key)
 
     @cached_property
-    def record(self) -> dict[str, Any]:
-        return self._json("dataset.json")
+    def record(self) -> DatasetRecord:
+        return self.entry.read("dataset.json", DatasetRecord)
 
     @cached_property
-    def samples(self) -> dict[str, list[Any]]:
-        return self._json("samples.json")
+    def samples(self) -> Samples:
+        return self.entry.read("samples.json", Samples)
 
     @cached_property
     def columns(self) -> dict[str, list[str]]:
-        return self._json("columns.json")
+        """The label table's other columns, with a value for every image."""
+        return self.entry.read("columns.json", dict[str, list[str]])
 
     @property
     def classes(self) -> list[str]:
-        return list(self.record["classes"])
+        return list(self.record.classes)
 
     @property
     def size(self) -> int:
-        return int(self.record["size"])
+        return self.record.size
 
     @property
-    def shards(self) -> list[dict[str, Any]]:
-        """Each has a `key`, a `count`, whether it is `balanced`, and in `pixels` a hash of its images alone."""
-        return list(self.record["shards"])
-
-    # Format 1 does not require the next three in a record.
-    @property
-    def decisions(self) -> list[str]:
-        """Sentences on where the labels and the patient ids came from."""
-        return list(self.record.get("decisions", ()))
-
-    @property
-    def cautions(self) -> list[str]:
-        """Sentences on pixels that were not what their headers declared."""
-        return list(self.record.get("cautions", ()))
+    def shards(self) -> list[Shard]:
+        return self.record.shards
 
     @property
     def has_ct_slices(self) -> bool:
         """Whether the CT window had any effect."""
-        return bool(self.record.get("ct_slices", "DICOM" in self.samples["format"]))
+        return "DICOM" in self.samples["format"] if self.record.ct_slices is None else self.record.ct_slices > 0
 
     @property
     def patient_warning(self) -> str:
         """Empty when every image has a patient id."""
         risk = "so one patient's images can be in both training and test."
-        if not self.record["patients"]:
+        if not self.record.patients:
             return f"There are no patient ids: the split is by image, {risk}"
-        unknown = [f"{own['unknown']:,} of {name}" for name, own in self.record["counts"].items() if own["unknown"]]
-        return (
-            f"Some images have no patient id ({listing(unknown)}): for them the split is by image, {risk}"
-            if unknown
-            else ""
-        )
+        unknown = [f"{own.unknown:,} of {name}" for name, own in self.record.counts.items() if own.unknown]
+        if unknown:
+            return f"Some images have no patient id ({listing(unknown)}): for them the split is by image, {risk}"
+        return ""
 
     @property
     def origins(self) -> list[Path]:
         """Where its sources were."""
-        return [Path(origin) for origin in self.record["origins"].values()]
+        return [Path(origin) for origin in self.record.origins.values()]
 
     @property
     def is_replaced(self) -> bool:
         """Whether its name has since been given to other images or labels."""
-        current = self.workspace.names("datasets").get(self.name)
-        if current is None or current["key"] == self.key:
+        current = self.names(self.workspace).get(self.name)
+        if current is None or current.key == self.key:
             return False
-        return bool(Dataset(self.workspace, self.name, current["key"]).record["content"] != self.record["content"])
+        return Dataset(self.workspace, self.name, current.key).record.content != self.record.content
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each sample's index into `classes`."""
+        """Each image's index into `classes`."""
         index = {name: position for position, name in enumerate(self.classes)}
         return np.array([index[label] for label in self.samples["label"]])
 
     def __len__(self) -> int:
-        return sum(shard["count"] for shard in self.shards)
+        return sum(shard.count for shard in self.shards)
 
     def images(self, rows: Any = None) -> np.ndarray:
-        """Float32 `(N, size, size)` in 0..1: the samples at `rows`, or all."""
+        """Float32 `(N, size, size)` in 0..1: the images at `rows`, or all."""
         chosen = np.arange(len(self._pixels))[slice(None) if rows is None else rows]
         return to_float(self._pixels[np.atleast_1d(chosen)][..., 0])
 
-    def shard_images(self, shard: dict[str, Any]) -> np.ndarray:
+    def shard_images(self, shard: Shard) -> np.ndarray:
         return to_float(self.shard_pixels(shard))
 
-    def shard_pixels(self, shard: dict[str, Any]) -> np.ndarray:
+    def shard_pixels(self, shard: Shard) -> np.ndarray:
         """As they are stored, in 8 or 16 bits."""
-        return self._rows([shard])[np.arange(shard["count"])][..., 0]
+        return self._rows([shard])[np.arange(shard.count)][..., 0]
 
     def map_images(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A small array for every image, made on every core."""
@@ -140,21 +152,38 @@ class Dataset:
 
     def entries(self) -> Iterator[Entry]:
         """All that it is stored in, its record first."""
-        yield self.workspace.entry("datasets", self.key)
-        yield from (self.workspace.entry("shards", shard["key"]) for shard in self.shards)
+        yield self.entry
+        yield from map(self._shard_entry, self.shards)
 
     @cached_property
     def _pixels(self) -> Rows:
         return self._rows(self.shards)
 
-    def _rows(self, shards: list[dict[str, Any]]) -> Rows:
-        return Rows([self.workspace.entry("shards", shard["key"]).file(SHARD_FILE) for shard in shards], ["images"])
+    def _rows(self, shards: list[Shard]) -> Rows:
+        return Rows([self._shard_entry(shard).file(SHARD_FILE) for shard in shards], ["images"])
 
-    def _json(self, name: str) -> dict[str, Any]:
-        value: dict[str, Any] = self.workspace.entry("datasets", self.key).json(name)
-        return value
+    def _shard_entry(self, shard: Shard) -> Entry:
+        return Entry(self.workspace, "shards", shard.key)
 
 
 def load_dataset(name: str | None = None, workspace: str | Path | None = None) -> Dataset:
-    """A dataset of the workspace. The name may be left out when there is one."""
+    """Open a dataset that `ingest` made.
+
+    Parameters
+    ----------
+    name
+        The dataset's name. It may be left out when the workspace has one dataset.
+    workspace
+        The study's folder. By default it is CXRTOOL_WORKSPACE, or else `work`.
+
+    Returns
+    -------
+    Dataset
+        It has `images()`, `labels`, `classes` and `samples`, and may be shared by threads and forked processes.
+
+    Examples
+    --------
+    >>> dataset = cxrtool.load_dataset("a")
+    >>> images, files = dataset.images(), dataset.samples["file"]
+    """
     return Dataset.named(Workspace.open(workspace), name)

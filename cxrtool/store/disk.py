@@ -1,12 +1,13 @@
 """Writes that are whole or absent after a crash."""
 
-import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+from cxrtool.records import to_json
 
 
 def sync(path: Path) -> None:
@@ -33,7 +34,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as handle:
-        handle.write(json.dumps(value).encode())
+        handle.write(to_json(value).encode())
 
 
 def size_of(path: Path) -> int:

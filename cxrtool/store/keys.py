@@ -1,12 +1,52 @@
+"""Keys: names for pieces of work, made from all that decides their result."""
+
 import hashlib
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cxrtool.records import plain
+
+
+@dataclass(frozen=True)
+class Stage:
+    version: int
+    inputs: tuple[str, ...] = ()
+
+
+# Raise a stage's version whenever its output changes. A dataset is known by its content, so all the others follow
+# whatever ingest changes. Each decomposition and model has a version of its own, in its registry.
+STAGES = {
+    "ingest": Stage(2),
+    "duplicates": Stage(1),
+    "splits": Stage(1, ("duplicates",)),
+    "components": Stage(1),  # Resizing, and scaling for a network.
+    "features": Stage(1, ("components",)),  # The backbones, and the altered copies.
+    "networks": Stage(1, ("splits", "components")),  # Training a network, and the SVMs on it.
+    "heads": Stage(1, ("splits", "features")),  # Fitting a head on frozen features.
+    "scores": Stage(2, ("duplicates", "features")),  # Evaluating on another dataset.
+    "shortcuts": Stage(1, ("splits",)),
+    "pages": Stage(1, ("shortcuts",)),
+}
+
+
+def versions(stage: str) -> dict[str, int]:
+    """A stage's version, and those of all the stages that it builds on."""
+    found = {stage: STAGES[stage].version}
+    for earlier in STAGES[stage].inputs:
+        found |= versions(earlier)
+    return found
+
+
+def stage_key(stage: str, *parts: Any) -> str:
+    """The key of a stage's work on the inputs and parameters in `parts`."""
+    return key_of(versions(stage), *parts)
+
 
 def key_of(*parts: Any) -> str:
-    """A name for anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    """A name for records, and for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=plain).encode()).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:

@@ -1,27 +1,29 @@
 """Files for the user. A command may replace only its own earlier output, and only while nobody has changed it."""
 
-import json
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from cxrtool.errors import CxrError
 from cxrtool.messages import note
+from cxrtool.records import Record, parse
 from cxrtool.store.disk import replacing, write_json
 from cxrtool.store.keys import file_digest
 
 _LISTING = ".cxrtool-files.json"
 
 
-@dataclass(frozen=True)
-class _Written:
+class _Written(Record, frozen=True):
     command: str
     digests: list[str]  # Two while the file is being replaced. Format 1 may list a file with none.
 
     def describes(self, path: Path) -> bool:
         return path.is_file() and not path.is_symlink() and file_digest(path) in self.digests
+
+
+_Listing: Any = dict[str, _Written] | list[str]
 
 
 def require_replaceable(path: Path, command: str, is_own: Callable[[Path], bool]) -> None:
@@ -48,7 +50,7 @@ def publish(files: Mapping[str, Path], out: Path, command: str, remove_earlier: 
     done = {name: _Written(command, [digests[name]]) for name in files}
     if changed:
         either = {name: _Written(command, [digests[name], present.get(name, "")]) for name in changed}
-        _write_listing(out, listed | either)
+        write_json(out / _LISTING, listed | either)
     for name in changed:
         with replacing(out / name) as handle:
             handle.write(files[name].read_bytes())
@@ -57,7 +59,7 @@ def publish(files: Mapping[str, Path], out: Path, command: str, remove_earlier: 
         if own[name].describes(out / name):
             (out / name).unlink()
     if (final := {name: each for name, each in listed.items() if name not in stale} | done) != listed or changed:
-        _write_listing(out, final)
+        write_json(out / _LISTING, final)
 
 
 def _set_aside(names: Sequence[str], out: Path) -> None:
@@ -80,15 +82,11 @@ def _in_the_way(path: Path, command: str) -> CxrError:
 def _listing(out: Path) -> dict[str, _Written]:
     """Without a sound listing, nothing in the folder counts as cxrtool's."""
     try:
-        stored = json.loads((out / _LISTING).read_bytes())
+        stored = parse((out / _LISTING).read_bytes(), _Listing)
         if isinstance(stored, list):  # Format 1 allows the names alone.
             listed = dict.fromkeys(stored, _Written("report" if "metrics.csv" in stored else "audit", []))
         else:
-            listed = {name: _Written(**fields) for name, fields in stored.items()}
+            listed = stored
         return {name: each for name, each in listed.items() if ".." not in Path(name).parts and not Path(name).anchor}
-    except FileNotFoundError, ValueError, TypeError, AttributeError:
+    except FileNotFoundError, ValueError:
         return {}
-
-
-def _write_listing(out: Path, listed: Mapping[str, _Written]) -> None:
-    write_json(out / _LISTING, {name: asdict(each) for name, each in listed.items()})

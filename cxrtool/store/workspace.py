@@ -1,28 +1,25 @@
 """The folder that holds a study. It stores no path to itself, so it can be moved."""
 
-import json
 import os
 import re
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from cxrtool.errors import CxrError, Damaged, UsageError
 from cxrtool.messages import listing
 from cxrtool.own_files import WORKSPACE_FOLDERS, WORKSPACE_MARKER
+from cxrtool.records import Record, parse, to_json
 from cxrtool.store import disk
-from cxrtool.store.entry import Entry
-from cxrtool.store.names import Names, has_shape
+from cxrtool.store.locks import Busy, locked
 
 FORMAT = 1
 
 # The workspace may be a folder that the user works in too, so only what has these names is ever removed.
-_KEY = r"[0-9a-f]{32}(?:-\d+)?"
+_KEY = r"[0-9a-f]{32}(?:-\d+)*"
 _KIND = (
     "datasets|shards|staging|splits|folds|scores|duplicates|shortcuts|reports|audits|backbones"
     "|(?:components|features)-.+"
@@ -32,6 +29,10 @@ _OWN_LOCK = re.compile(rf"(?:{_KIND}|command)-{_KEY}")
 _OWN_SLURM_FILE = re.compile(
     rf"{_KEY}-(?:job|failure)\.json|\d+(?:_\d+)*_(?:log\.(?:out|err)|(?:submitted|result)\.pkl|submission\.sh)"
 )
+
+
+class Formatted(Record, frozen=True):
+    format: int
 
 
 def check_format(found: int, what: object) -> None:
@@ -75,16 +76,14 @@ class Workspace:
         folders = (self.root, *(self.root / name for name in WORKSPACE_FOLDERS))
         return any(folder.exists() and not os.access(folder, os.W_OK) for folder in folders)
 
-    def entry(self, kind: str, key: str) -> Entry:
-        return Entry(self, kind, key)
-
     def path_of(self, kind: str, key: str) -> Path:
         path = self.root / "store" / kind / key
         return self.spare / "store" / kind / key if self.spare and not path.exists() else path
 
-    def entries(self) -> list[Entry]:
+    def stored(self) -> list[Path]:
+        """The folder of every entry."""
         found = (path for path in sorted(self.root.glob("store/*/*/")) if re.fullmatch(_KIND, path.parent.name))
-        return [Entry(self, path.parent.name, path.name) for path in found if re.fullmatch(_KEY, path.name)]
+        return [path for path in found if re.fullmatch(_KEY, path.name)]
 
     def scratch(self, name: str) -> Path:
         """A place for unfinished work, which nothing reads as a result."""
@@ -104,27 +103,23 @@ class Workspace:
     def used_locks(self) -> list[Path]:
         return [path for path in self.root.glob("locks/*") if _OWN_LOCK.fullmatch(path.name)]
 
-    def lock(self, name: str) -> FileLock:
-        """The system releases it when its holder dies."""
+    def lock(self, name: str, wait: bool = True) -> AbstractContextManager[None]:
         if not self.spare and self.is_read_only:
             raise CxrError(f"The workspace {self.root} is read-only, and this command writes to it. Work on a copy.")
         if not (self.root / WORKSPACE_MARKER).exists():
-            disk.write_json(self.root / WORKSPACE_MARKER, {"format": FORMAT})
-        folder = (self.spare or self.root) / "locks"
-        folder.mkdir(exist_ok=True)
-        return FileLock(folder / name)
+            disk.write_json(self.root / WORKSPACE_MARKER, Formatted(FORMAT))
+        self._locks.mkdir(exist_ok=True)
+        return locked(self._locks / name, wait)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Keeps `clean` away while a command works."""
-        with self.lock("gate"):
-            mine = self.lock(f"command-{uuid.uuid4().hex}")
-            mine.acquire()
-        try:
+        mine = f"command-{uuid.uuid4().hex}"
+        with ExitStack() as stack:
+            with self.lock("gate"):
+                stack.callback((self._locks / mine).unlink, missing_ok=True)
+                stack.enter_context(self.lock(mine))
             yield
-        finally:
-            mine.release()
-            Path(mine.lock_file).unlink(missing_ok=True)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -132,20 +127,19 @@ class Workspace:
         with self.lock("gate"):
             for path in (path for path in self.used_locks() if path.name.startswith("command-")):
                 try:
-                    self.lock(path.name).acquire(blocking=False).lock.release()
-                except Timeout:
+                    with self.lock(path.name, wait=False):
+                        pass
+                except Busy:
                     raise CxrError("Another cxrtool command is using this workspace. Wait for it to finish.") from None
             yield
 
-    def names(self, kind: str) -> Names:
-        return Names(self.root / kind)
+    @property
+    def _locks(self) -> Path:
+        return (self.spare or self.root) / "locks"
 
 
 def _format_of(marker: Path) -> int:
     try:
-        record = json.loads(marker.read_bytes())
+        return parse(marker.read_bytes(), Formatted).format
     except ValueError:
-        record = None
-    if not has_shape(record, {"format": int}):
-        raise Damaged(f"{marker} is damaged. Restore it: its whole text is {json.dumps({'format': FORMAT})}")
-    return int(record["format"])
+        raise Damaged(f"{marker} is damaged. Restore it: its whole text is {to_json(Formatted(FORMAT))}") from None

@@ -1,1 +1,1 @@
-"""Backend set-up, the epoch loop, checkpoints, heads, and where jobs run."""
+"""Fitting one fold, from its training images alone: recipes, the epoch loop and heads."""

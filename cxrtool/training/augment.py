@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from cxrtool.training.schedule import Schedule
 
-def draw(settings: Mapping[str, Any], count: int, size: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+
+def draw(schedule: Schedule, count: int, size: int, random: np.random.Generator) -> dict[str, np.ndarray]:
     """Only the changes that are switched on."""
     changes = {}
-    if settings["contrast"]:
-        changes["gain"] = 1 + settings["contrast"] * random.uniform(-1, 1, (count, 1, 1, 1))
-    if any(settings[key] for key in ("shift", "zoom", "rotate", "flip")):
-        angle = np.radians(settings["rotate"]) * random.uniform(-1, 1, count)
-        scale = 1 + settings["zoom"] * random.uniform(-1, 1, (count, 2, 1))
-        if settings["flip"]:
+    if schedule.contrast:
+        changes["gain"] = 1 + schedule.contrast * random.uniform(-1, 1, (count, 1, 1, 1))
+    if schedule.shift or schedule.zoom or schedule.rotate or schedule.flip:
+        angle = np.radians(schedule.rotate) * random.uniform(-1, 1, count)
+        scale = 1 + schedule.zoom * random.uniform(-1, 1, (count, 2, 1))
+        if schedule.flip:
             scale[:, 0, 0] *= random.choice([-1, 1], count)
         linear = scale * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]).T
         middle = (size - 1) / 2
-        offset = middle * (1 - linear.sum(2)) + size * settings["shift"] * random.uniform(-1, 1, (count, 2))
+        offset = middle * (1 - linear.sum(2)) + size * schedule.shift * random.uniform(-1, 1, (count, 2))
         changes["transform"] = np.pad(np.dstack([linear, offset]).reshape(count, 6), ((0, 0), (0, 2)))
     return {name: values.astype(np.float32) for name, values in changes.items()}
 

@@ -1,34 +1,13 @@
-"""How a network is trained: the settings, the learning rate and the images of each step."""
+"""How a network is trained: the settings, and the learning rate of each step."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from cxrtool.records import Record
 from cxrtool.settings import Settings, require
 
-DEFAULTS: Settings = {
-    "epochs": 20,
-    "batch_size": 32,
-    "optimizer": "adamw",
-    "learning_rate": 0.003,
-    "weight_decay": 0.05,
-    "momentum": 0.9,
-    "schedule": "one_cycle",
-    "restarts": 10,
-    "label_smoothing": 0.05,
-    "validation": 0.0,
-    "patience": 0,
-    "shift": 0.06,
-    "zoom": 0.1,
-    "rotate": 0.0,
-    "contrast": 0.15,
-    "flip": False,
-    "precision": "auto",
-    "search": 0,
-    "search_epochs": 5,
-}
 # No paper's own settings mention these, so its recipe has none of them.
 PLAIN: Settings = {
     "schedule": "constant",
@@ -41,13 +20,61 @@ _CHOICES = {
     "precision": ("auto", "float32"),
 }
 _WARM_UP = 0.25
-_FEWEST_STEPS = 8
 _PLATEAU_EPOCHS, _PLATEAU_FACTOR, _LEAST_RATE = 5, 0.5, 1e-6
 
-Epoch = Mapping[str, float]
+
+class Epoch(Record, frozen=True, omit_defaults=True):
+    loss: float
+    accuracy: float
+    learning_rate: float
+    seconds: float
+    validation_loss: float | None = None
+    validation_balanced_accuracy: float | None = None
 
 
-def check(settings: Mapping[str, Any]) -> None:
+class Schedule(Record, frozen=True):
+    epochs: int = 20
+    batch_size: int = 32
+    optimizer: str = "adamw"
+    learning_rate: float = 0.003
+    weight_decay: float = 0.05
+    momentum: float = 0.9
+    schedule: str = "one_cycle"
+    restarts: int = 10
+    label_smoothing: float = 0.05
+    validation: float = 0.0
+    patience: int = 0
+    shift: float = 0.06
+    zoom: float = 0.1
+    rotate: float = 0.0
+    contrast: float = 0.15
+    flip: bool = False
+    precision: str = "auto"
+    search: int = 0
+    search_epochs: int = 5
+
+    def learning_rates(self, history: Sequence[Epoch], steps: int) -> np.ndarray:
+        """The rate for each step of the epoch that follows `history`."""
+        done = (len(history) + (np.arange(steps) + 0.5) / steps) / self.epochs
+        match self.schedule:
+            case "one_cycle":
+                factor = np.where(done < _WARM_UP, done / _WARM_UP, _cosine((done - _WARM_UP) / (1 - _WARM_UP)))
+            case "restarts":
+                factor = _cosine(done * (self.restarts + 1) % 1)
+            case "plateau":
+                floor = min(1, _LEAST_RATE / self.learning_rate)
+                factor = np.full(steps, max(_PLATEAU_FACTOR ** _plateaus(history), floor))
+            case _:
+                factor = np.ones(steps)
+        return (self.learning_rate * factor).astype(np.float32)
+
+    def is_finished(self, history: Sequence[Epoch]) -> bool:
+        stalled = bool(self.patience and history) and len(history) - best_epoch(history) >= self.patience
+        return stalled or len(history) >= self.epochs
+
+
+def check(settings: Settings) -> None:
+    """A schedule's settings, as the user gave them."""
     for key, choices in _CHOICES.items():
         require(settings[key] in choices, key, settings[key], f"one of {', '.join(choices)}")
     for key in ("epochs", "batch_size", "search_epochs", "learning_rate"):
@@ -62,42 +89,12 @@ def check(settings: Mapping[str, Any]) -> None:
     )
 
 
-def learning_rates(settings: Mapping[str, Any], history: Sequence[Epoch], steps: int) -> np.ndarray:
-    """The rate for each step of the epoch that follows `history`."""
-    done = (len(history) + (np.arange(steps) + 0.5) / steps) / settings["epochs"]
-    match settings["schedule"]:
-        case "one_cycle":
-            factor = np.where(done < _WARM_UP, done / _WARM_UP, _cosine((done - _WARM_UP) / (1 - _WARM_UP)))
-        case "restarts":
-            factor = _cosine(done * (settings["restarts"] + 1) % 1)
-        case "plateau":
-            floor = min(1, _LEAST_RATE / settings["learning_rate"])
-            factor = np.full(steps, max(_PLATEAU_FACTOR ** _plateaus(history), floor))
-        case _:
-            factor = np.ones(steps)
-    return (settings["learning_rate"] * factor).astype(np.float32)
-
-
 def best_epoch(history: Sequence[Epoch]) -> int:
-    return 1 + int(np.argmin([epoch["validation_loss"] for epoch in history]))
+    return 1 + int(np.argmin(_validation_losses(history)))
 
 
-def is_finished(settings: Mapping[str, Any], history: Sequence[Epoch]) -> bool:
-    stalled = bool(settings["patience"] and history) and len(history) - best_epoch(history) >= settings["patience"]
-    return stalled or len(history) >= settings["epochs"]
-
-
-def draw_batches(labels: np.ndarray, settings: Mapping[str, Any], random: np.random.Generator) -> np.ndarray:
-    """Positions in `labels`, `(steps, batch size)`. Every batch is full, so that the step compiles once."""
-    size = settings["batch_size"]
-    steps = math.ceil(len(labels) / size)
-    if not settings["balance"]:
-        return np.resize(random.permutation(len(labels)), (steps, size))
-    steps = max(steps, _FEWEST_STEPS)
-    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    each = math.ceil(steps * size / len(classes))
-    turns = np.column_stack([np.resize(random.permutation(own), each) for own in classes])
-    return random.permuted(turns, axis=1).ravel()[: steps * size].reshape(steps, size)
+def _validation_losses(history: Sequence[Epoch]) -> np.ndarray:
+    return np.array([epoch.validation_loss for epoch in history], float)
 
 
 def _cosine(done: np.ndarray) -> np.ndarray:
@@ -106,9 +103,9 @@ def _cosine(done: np.ndarray) -> np.ndarray:
 
 def _plateaus(history: Sequence[Epoch]) -> int:
     best, waited, found = math.inf, 0, 0
-    for epoch in history:
-        waited = 0 if epoch["validation_loss"] < best else waited + 1
-        best = min(best, epoch["validation_loss"])
+    for loss in _validation_losses(history):
+        waited = 0 if loss < best else waited + 1
+        best = min(best, loss)
         if waited == _PLATEAU_EPOCHS:
             waited, found = 0, found + 1
     return found

@@ -11,9 +11,9 @@ from cxrtool.errors import CxrError, UnreadableImage, UsageError
 from cxrtool.imaging import formats
 from cxrtool.messages import listing, warn
 from cxrtool.sources.archives import Lister
-from cxrtool.sources.choices import Choices, search_path
+from cxrtool.sources.choices import Choices
 from cxrtool.sources.files import File, archive_stem, clean_name, file_on_disk
-from cxrtool.sources.source import Source
+from cxrtool.sources.source import Source, search_path
 from cxrtool.sources.tables import grids
 from cxrtool.sources.tables.matching import Joined, Matcher, join_through
 from cxrtool.sources.tables.reading import NoTable, read_tables

@@ -1,0 +1,142 @@
+"""Duplicates, leaks and shortcuts in a dataset."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from cxrtool.analysis import results, shortcuts
+from cxrtool.analysis.pages import make_page
+from cxrtool.errors import CxrError
+from cxrtool.messages import count, listing, warn
+from cxrtool.records import Record
+from cxrtool.splitting import duplicates, groups
+from cxrtool.splitting.near_duplicates import Pairs
+from cxrtool.splitting.options import SplitOptions
+from cxrtool.splitting.split import make_split
+from cxrtool.statistics.confounds import Confound, confounds
+from cxrtool.statistics.shortcuts import DESCRIPTIONS
+from cxrtool.store.dataset import Dataset
+
+_MOST_PICTURED = 48
+
+
+class Audit(Record, frozen=True):
+    dataset: str
+    against: str | None
+    duplicates: list[list[str]]  # The files of each group of near-duplicates.
+    duplicate_pairs: int
+    duplicates_across_classes: int
+    overlap: list[list[str]]  # Pairs of a file here and one of the other dataset.
+    overlapping_images: int
+    patients_in_several_classes: dict[str, list[str]]
+    confounds: list[Confound]
+    shortcuts: dict[str, float]  # Balanced accuracies.
+    findings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _PicturedPair:
+    similarity: float
+    uris: list[str]
+    names: list[str]
+
+
+def audit_dataset(dataset: Dataset, against: Dataset | None, out: Path) -> Audit:
+    inputs = [each.reference for each in (dataset, against) if each]
+    return make_page(dataset.workspace, "audit", inputs, lambda folder: _write(dataset, against, folder), Audit, out)
+
+
+def _write(dataset: Dataset, against: Dataset | None, folder: Path) -> Audit:
+    from cxrtool.reporting.page import render
+    from cxrtool.reporting.tables import ReportTable
+
+    files, other = dataset.samples["file"], against or dataset
+    within, between = duplicates.within(dataset), duplicates.between(dataset, against) if against else []
+    copies = [own for own in groups.members(groups.join(len(dataset), [pair[:2] for pair in within])) if len(own) > 1]
+    audit = Audit(
+        dataset=dataset.name,
+        against=against.name if against else None,
+        duplicates=[[files[row] for row in own] for own in copies],
+        duplicate_pairs=len(within),
+        duplicates_across_classes=sum(len(set(dataset.labels[own])) > 1 for own in copies),
+        overlap=[[files[here], other.samples["file"][there]] for here, there, _ in between],
+        overlapping_images=len({here for here, _, _ in between}),
+        patients_in_several_classes=_in_several_classes(dataset),
+        confounds=confounds(dataset.samples, dataset.columns),
+        shortcuts=_shortcuts(dataset),
+    )
+    audit = replace(audit, findings=tuple(_findings(dataset, audit)))
+    rows = [[patient, listing(own)] for patient, own in audit.patients_in_several_classes.items()]
+    page = render(
+        "audit.html",
+        result=audit,
+        within=list(_pictured(within, dataset, dataset)),
+        between=list(_pictured(between, dataset, other)),
+        mixed=ReportTable(
+            ["Patient", "Classes"], rows, "patients", "A patient's images share a fold, whatever their labels."
+        ),
+    )
+    (folder / "index.html").write_text(page, "utf-8")
+    return audit
+
+
+def _in_several_classes(dataset: Dataset) -> dict[str, list[str]]:
+    classes_of = defaultdict(set)
+    for patient, label in zip(dataset.samples["patient"], dataset.samples["label"]):
+        classes_of[patient].add(label)
+    return {patient: sorted(own) for patient, own in classes_of.items() if patient and len(own) > 1}
+
+
+def _shortcuts(dataset: Dataset) -> dict[str, float]:
+    for folds in (5, 4, 3, 2):
+        try:
+            split = make_split(dataset, SplitOptions(folds=folds))
+        except CxrError as error:
+            if folds == 2:
+                warn(f"The shortcuts cannot be scored. {error}")
+        else:
+            found = shortcuts.on_folds(results.cohort_of(dataset, split), split)
+            return {each.name: each.values(["balanced_accuracy"])["balanced_accuracy"] for each in found}
+    return {}
+
+
+def _findings(dataset: Dataset, audit: Audit) -> Iterator[str]:
+    if copies := audit.duplicates:
+        yield (
+            f"Near-duplicates: {count(sum(map(len, copies)), 'image')} in {count(len(copies), 'group')}, "
+            f"{audit.duplicates_across_classes:,} of them across classes. Each group shares a fold by default."
+        )
+    else:
+        yield "Near-duplicates: none."
+    if audit.against:
+        yield f"Shared with {audit.against}: {count(audit.overlapping_images, 'image')}, which evaluate leaves out."
+    if dataset.record.patients:
+        yield f"Patients in several classes: {len(audit.patients_in_several_classes):,}."
+    if dataset.patient_warning:
+        yield dataset.patient_warning
+    if differing := listing(each.property for each in audit.confounds):
+        yield f"The classes differ in: {differing}."
+    else:
+        yield "The classes are alike in source, size, shape and format."
+    for name, score in audit.shortcuts.items():
+        yield (
+            f"Shortcut: {score:.1%} balanced accuracy from {DESCRIPTIONS[name]}; "
+            f"chance is {1 / len(dataset.classes):.1%}."
+        )
+
+
+def _pictured(pairs: Pairs, first: Dataset, second: Dataset) -> Iterator[_PicturedPair]:
+    from cxrtool.reporting.pictures import thumbnail_uri
+
+    ordered = sorted(pairs, key=lambda pair: -pair[2])
+    for at in np.linspace(0, len(pairs) - 1, min(len(pairs), _MOST_PICTURED)).round().astype(int):
+        sides = list(zip((first, second), ordered[at][:2]))
+        yield _PicturedPair(
+            ordered[at][2],
+            [thumbnail_uri(dataset.images(row)[0]) for dataset, row in sides],
+            [f"{dataset.samples['file'][row]} ({dataset.samples['label'][row]})" for dataset, row in sides],
+        )

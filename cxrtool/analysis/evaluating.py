@@ -1,0 +1,117 @@
+"""A run's scores on another dataset, without the images and patients that it was trained on."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cxrtool.analysis.options import Matching
+from cxrtool.errors import CxrError, UsageError
+from cxrtool.imaging.formats import show_window
+from cxrtool.inference.model import TrainedModel
+from cxrtool.inference.parts import Parts
+from cxrtool.messages import listing, progress
+from cxrtool.preprocessing.components import ComponentCache
+from cxrtool.records import to_json
+from cxrtool.runs.evaluation import Evaluation, EvaluationRecord, Scored, Tested
+from cxrtool.runs.fold import SCORES_FILE
+from cxrtool.runs.run import Run
+from cxrtool.sources import selection
+from cxrtool.sources.spelling import label_key
+from cxrtool.splitting import duplicates
+from cxrtool.splitting.overlap import overlap
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.entry import VALUE
+from cxrtool.store.keys import key_of, stage_key
+from cxrtool.store.shards import in_batches
+from cxrtool.target import UNUSED
+
+
+def evaluate_run(
+    run: Run, dataset: Dataset, matching: Matching, classes: Sequence[str] = (), trust: Sequence[str | Path] = ()
+) -> Evaluation:
+    if dataset.record.content == run.dataset.record.content:
+        raise UsageError(f"{run.name} was trained on {dataset.name}. Name another dataset with --dataset.")
+    _require_same_window(run, dataset)
+    mapping = _map_classes(run, dataset, selection.parse_map(matching.map), classes)
+
+    def write(folder: Path) -> None:
+        model = TrainedModel(Parts.of_run(run), trust)
+        labels = model.target.encode(dataset.samples["label"], mapping)
+        patients, wanted = duplicates.groups_of(dataset), model.target.is_used(labels)
+        copies, relatives = overlap(run.dataset, run.split, dataset, patients, matching.separate_patients)
+        labels[relatives] = UNUSED
+        rows = np.flatnonzero(model.target.is_used(labels))
+        tested = Tested(
+            near_duplicates=int((copies & wanted).sum()),
+            same_patient=int((relatives & ~copies & wanted).sum()),
+            images=len(rows),
+            samples=key_of(dataset.record.content, labels.tolist()),
+            map=mapping,
+        )
+        if not len(rows):
+            advice = " If the two datasets only number their patients alike, add --separate-patients."
+            raise CxrError(
+                f"Nothing is left to score: every image of {dataset.name} is a training image or of a training patient."
+                + (advice if tested.same_patient and not matching.separate_patients else "")
+            )
+        np.savez(folder / SCORES_FILE, **Scored(labels, patients, _score(model, dataset, rows))._asdict())
+        (folder / VALUE).write_text(to_json(tested))
+
+    key = stage_key("scores", run.record.folds, run.dataset.key, dataset.key, mapping, matching.separate_patients)
+    record = EvaluationRecord(name=f"{run.name}@{dataset.name}", run=run.record, dataset=dataset.reference, key=key)
+    evaluation = Evaluation(run.workspace, record)
+    with run.workspace.in_use():
+        evaluation.entry.build(write)
+        Evaluation.names(run.workspace).put(record)
+    return evaluation
+
+
+def _require_same_window(run: Run, dataset: Dataset) -> None:
+    """Shards hold windowed pixels, so a slice cannot be shown to the model in another window."""
+    trained, given = run.dataset.record.window, dataset.record.window
+    if trained != given and run.dataset.has_ct_slices and dataset.has_ct_slices:
+        raise CxrError(
+            f"{run.name} was trained on CT slices in the window {show_window(trained)}, but {dataset.name} was "
+            f"ingested in {show_window(given)}. Ingest it again with --window={show_window(trained)}."
+        )
+
+
+def _score(model: TrainedModel, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    cached = _cached_features(model, dataset)
+    parts = []
+    with progress("Scoring", len(rows)) as bar:
+        for batch in in_batches(rows, 512):
+            if cached is None:
+                parts.append(model.predict(dataset.images(batch)))
+            else:
+                parts.append(np.mean([each.probabilities(cached[batch]) for each in model.predictors()], 0))
+            bar.update(len(batch))
+    return np.concatenate(parts)
+
+
+def _cached_features(model: TrainedModel, dataset: Dataset) -> np.ndarray | None:
+    """Those that a run on this dataset left, if they are what the model would compute."""
+    if not model.record.recipe.is_frozen or dataset.size != model.record.size:
+        return None
+    caches = model.record.recipe.features(ComponentCache(dataset, model.preprocessor))
+    return np.hstack([cache.load() for cache in caches]) if all(cache.is_complete for cache in caches) else None
+
+
+def _map_classes(run: Run, dataset: Dataset, renames: Mapping[str, str], only: Sequence[str]) -> dict[str, str]:
+    """The run's class for each chosen class of the dataset. Case and punctuation do not matter."""
+    classes = run.split.target.classes
+    known = {label_key(name): name for name in classes}
+    renamed = selection.rename(dataset.classes, renames)
+    mapping = {
+        name: renamed[name] if renamed[name] in classes else known.get(label_key(renamed[name]), "")
+        for name in selection.find_classes(only or ["*"], dataset.classes, "--classes")
+        if name in renamed
+    }
+    if unknown := [name for name, known_as in mapping.items() if not known_as]:
+        raise UsageError(
+            f"{run.name} knows {listing(classes)}, "
+            f"but {dataset.name} has {listing(renamed[name] for name in unknown)}. "
+            f'Map each, as in --map "{unknown[0]}={classes[0]}", or leave it out with --classes.'
+        )
+    return mapping

@@ -1,0 +1,16 @@
+from cxrtool.api.command import command
+from cxrtool.api.options import Demo
+from cxrtool.api.outcome import Done
+from cxrtool.sources import phantoms
+
+
+@command
+def demo(options: Demo) -> Done:
+    folder = options.folder or options.out
+    phantoms.write(folder, options.per_class, options.seed)
+    lines = [
+        f"{options.per_class} phantoms of each of {', '.join(phantoms.CLASSES)} are in {folder}. "
+        "They say nothing about accuracy.",
+        f"Next: cxrtool ingest {folder}",
+    ]
+    return Done(lines, folder=folder, classes=dict.fromkeys(phantoms.CLASSES, options.per_class))

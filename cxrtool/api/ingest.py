@@ -1,0 +1,106 @@
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from cxrtool.api.command import command
+from cxrtool.api.options import Ingest
+from cxrtool.api.outcome import Block, Outcome
+from cxrtool.ingestion.building import build_dataset
+from cxrtool.ingestion.options import IngestOptions
+from cxrtool.ingestion.request import default_name
+from cxrtool.messages import count, note, warn
+from cxrtool.records import plain
+from cxrtool.sources.accounting import LEFT_OUT
+from cxrtool.sources.vocabulary import is_undecided
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.dataset_record import DatasetRecord
+from cxrtool.store.workspace import Workspace
+from cxrtool.tabular import Sheet
+
+_MOST_NAMED = 20
+_HARMLESS = {"duplicate": "duplicates", "mask": "masks", "version": "versions"}
+
+
+@dataclass(frozen=True, repr=False)
+class IngestedDataset(Outcome, Dataset):
+    """A dataset that shows what was read, and how."""
+
+    def blocks(self) -> Iterator[Block]:
+        record = self.record
+        from_rows = f" from {count(record.rows, 'row')}" if record.rows else ""
+        yield (
+            f"{self.name}: {count(len(self), 'image')}{from_rows}, {count(record.patients, 'known patient')}, "
+            f"{count(len(self.shards), 'shard')} at {self.size} px"
+        )
+        rows = [[name, n.images, n.patients, n.balanced, n.images - n.balanced] for name, n in record.counts.items()]
+        yield Sheet(["Class", "Images", "Patients", "In balanced shards", "In surplus shards"], rows)
+        if record.tables or any(each.label != each.went_to for each in record.label_map):
+            moves = [[each.label, each.files, each.went_to or "(left out)"] for each in record.label_map]
+            yield Sheet(["Original label", "Files", "Went to"], moves)
+        yield from record.decisions
+        if self.patient_warning:
+            yield f"{self.patient_warning} Give ids with --labels or --patient-pattern."
+
+    def to_dict(self) -> dict[str, Any]:
+        record, apart = self.record, {"no file": "rows_without_file", **_HARMLESS}
+        return {
+            "dataset": self.name,
+            "classes": {name: own.images for name, own in record.counts.items()},
+            "patients": record.patients,
+            "rejected": plain([each for each in record.left_out if each.kind not in apart]),
+            **{key: [each.file for each in record.left_out if each.kind == kind] for kind, key in apart.items()},
+            "decisions": list(record.decisions),
+            "counts": plain(record.counts),
+            "label_map": plain(record.label_map),
+            "rows": record.rows,
+        }
+
+
+@command
+def ingest(options: Ingest) -> IngestedDataset:
+    """
+    Returns
+    -------
+    IngestedDataset
+        It has `name`, `classes`, `labels`, `samples` and `images()`.
+
+    Examples
+    --------
+    >>> dataset = cxrtool.ingest("images.zip", labels="labels.csv")
+    """
+    workspace = Workspace.open(options.workspace)
+    dataset = ingest_into(workspace, options.reading, options.name or default_name(options.reading))
+    _name_left_out(dataset.record)
+    _warn_of_doubts(dataset.record)
+    return IngestedDataset(workspace, dataset.name, dataset.key)
+
+
+def ingest_into(workspace: Workspace, options: IngestOptions, name: str) -> Dataset:
+    def retire_runs(dataset: Dataset) -> None:
+        from cxrtool.runs.outdated import retire_corrected
+
+        retire_corrected(dataset)
+
+    # Runs go first, so that no interruption leaves the new labels under this name beside runs on the old.
+    return build_dataset(workspace, options, name, before_naming=retire_runs)
+
+
+def _name_left_out(record: DatasetRecord) -> None:
+    by_kind = defaultdict(list)
+    for each in record.left_out:
+        by_kind[each.kind].append(f"\n  {each.file}: {each.reason}")
+    for kind, lines in by_kind.items():
+        most = 3 if kind in _HARMLESS else _MOST_NAMED
+        rest = f"\n  and {len(lines) - most:,} more; --json lists them" if len(lines) > most else ""
+        note(f"Left out {len(lines):,} {LEFT_OUT[kind]}:{''.join(lines[:most])}{rest}")
+
+
+def _warn_of_doubts(record: DatasetRecord) -> None:
+    for caution in record.cautions:
+        warn(caution)
+    for label in dict.fromkeys(each.went_to for each in record.label_map if each.went_to):
+        if label not in record.counts:
+            warn(f"No image of the class {label!r} is left.")
+        elif is_undecided(label):
+            warn(f"{label!r} is a class here. If it only means that a label is missing, leave it out with --classes.")

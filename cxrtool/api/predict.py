@@ -1,0 +1,81 @@
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cxrtool.api.command import command
+from cxrtool.api.options import Predict
+from cxrtool.api.outcome import Block, Outcome
+from cxrtool.errors import CxrError, UsageError
+from cxrtool.inference.files import is_scores_file, score_files
+from cxrtool.inference.model import load_run
+from cxrtool.messages import count, note, warn
+from cxrtool.sources.files import file_on_disk, is_clutter
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.disk import replacing
+from cxrtool.store.outputs import require_replaceable
+from cxrtool.store.workspace import Workspace
+from cxrtool.tabular import Sheet
+
+
+@dataclass(frozen=True, repr=False)
+class PredictedFiles(Outcome):
+    classes: list[str]
+    predictions: Sheet
+    rejected: dict[str, str]  # The reason for each file that was not scored.
+    explanations: Sheet | None
+    out: Path | None
+
+    def blocks(self) -> Iterator[Block]:
+        yield f"Scored {count(len(self.predictions), 'image')}{f': {self.out}' if self.out else '.'}"
+        yield self.predictions[: 0 if self.out else 10]
+
+    def for_terminal(self) -> str:
+        return repr(self) if self.out else self.predictions.to_csv().removesuffix("\n")
+
+    def to_dict(self) -> dict[str, Any]:
+        rejected = [{"file": file, "reason": reason} for file, reason in self.rejected.items()]
+        explained = {} if self.explanations is None else {"explanations": list(self.explanations)}
+        return {"classes": self.classes, "predictions": list(self.predictions), "rejected": rejected, **explained}
+
+
+@command
+def predict(options: Predict) -> PredictedFiles:
+    """
+    Returns
+    -------
+    PredictedFiles
+        It has `predictions`, `rejected` and `explanations`.
+
+    Examples
+    --------
+    >>> cxrtool.predict("fusion", "new/").predictions["predicted"]
+    """
+    model = load_run(options.run, options.workspace, options.trust)
+    # Before any work, so that a refusal costs nothing.
+    if options.out:
+        require_replaceable(options.out, "predict", is_scores_file)
+    if options.explain:
+        origins = [origin for each in Dataset.all(Workspace.open(options.workspace)) for origin in each.origins]
+        _require_apart(options.explain, [*options.paths, *origins])
+    scores = score_files(model, options.paths, options.fold, options.explain)
+    for file, reason in scores.rejected.items():
+        warn(f"{file} was not scored: {reason}.")
+    if not scores.predictions:
+        raise CxrError("None of the files could be read.")
+    if options.out:
+        with replacing(options.out) as handle:
+            handle.write(scores.predictions.to_csv().encode())
+    if options.explain:
+        note(f"The overlays are in {options.explain}.")
+    return PredictedFiles(model.classes, scores.predictions, scores.rejected, scores.explanations, options.out)
+
+
+def _require_apart(explain: Path, data: Sequence[Path]) -> None:
+    inside = [folder for folder in data if explain.resolve().is_relative_to(folder.resolve())]
+    beside = (path for path in explain.glob("*") if path.is_file() and not is_clutter(path.name))
+    if inside or any(file_on_disk(path).is_image() for path in beside):
+        raise UsageError(
+            f"--explain {explain}: the overlays would lie among the images of {inside[0] if inside else explain}. "
+            "Name a folder outside the data."
+        )

@@ -1,1 +1,0 @@
-"""Splits, metrics, intervals, significance, duplicates and shortcuts: pure functions of arrays."""

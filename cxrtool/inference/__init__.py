@@ -1,0 +1,1 @@
+"""Trained models at work: a predictor for each fold, exports, scores for files, and explanations."""

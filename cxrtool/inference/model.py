@@ -1,0 +1,173 @@
+"""A trained run as a model: from a workspace or an exported file, to probabilities."""
+
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import batched
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cxrtool import parallel
+from cxrtool.decompositions.apply import as_images
+from cxrtool.errors import CxrError, UnreadableImage, UsageError
+from cxrtool.imaging.levels import to_float
+from cxrtool.imaging.resize import to_squares
+from cxrtool.inference import exports
+from cxrtool.inference.networks import Networks
+from cxrtool.inference.parts import Parts, fold_file
+from cxrtool.inference.predictor import Predictor
+from cxrtool.ingestion.decoding import Decoded, decode_square
+from cxrtool.messages import count, listing
+from cxrtool.preprocessing.preprocessor import Preprocessor
+from cxrtool.runs.fold import HEAD_FILE
+from cxrtool.runs.run import Run
+from cxrtool.sources.files import File, file_on_disk
+from cxrtool.store.workspace import Workspace
+from cxrtool.target import Target
+from cxrtool.training.heads.storage import load_head
+
+_OVERSHOOT = 0.25  # Sharp resizing leaves an image's values a little outside 0..1.
+
+
+class TrainedModel:
+    """A predictor for each fold. Threads may share it."""
+
+    def __init__(self, parts: Parts, trust: Sequence[str | Path] = (), exported_as: Path | None = None) -> None:
+        self.parts, self.record = parts, parts.record
+        self.target = Target(self.record.classes)
+        self._trust, self._exported_as = trust, exported_as
+        self._networks = Networks(parts, trust)
+        self._predictors: dict[int, Predictor] = {}
+
+    def __repr__(self) -> str:
+        folds = count(len(self.record.folds), "fold")
+        return f"The model {self.record.name}: {folds} of {self.record.recipe.model}, for {listing(self.classes)}"
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.record.classes)
+
+    @cached_property
+    def preprocessor(self) -> Preprocessor:
+        """What its folds share."""
+        return Preprocessor.recorded(self.record.recipe.input, self._trust)
+
+    @property
+    def batch_size(self) -> int:
+        """Images to take through every fold at a time."""
+        return max(16, min(2**21 // self.preprocessor.size**2, 2**25 // self.record.size**2))
+
+    def predict(self, images: Iterable[Any], fold: int | None = None) -> np.ndarray:
+        """Score images.
+
+        Parameters
+        ----------
+        images
+            Paths, or arrays `(H, W)`: floats in 0..1, uint8 or uint16.
+        fold
+            Use this fold's model alone, counting from 1. By default the folds' probabilities are averaged.
+
+        Returns
+        -------
+        numpy.ndarray
+            Probabilities `(N, len(classes))`.
+        """
+        predictors = self.predictors(fold)
+        squares = parallel.thread_map(self._square, [images] if isinstance(images, str | Path) else images)
+        with self.preprocessor.decomposing() as decompose:
+            batches = batched(squares, self.batch_size, strict=False)
+            parts = [self.probabilities(decompose(np.stack(batch)), predictors) for batch in batches]
+        return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
+
+    def export(self, path: str | Path) -> None:
+        exports.write(Path(path), self.parts)
+
+    def predictors(self, fold: int | None = None) -> list[Predictor]:
+        """Every fold's, or one's."""
+        every = range(1, len(self.record.folds) + 1)
+        if fold is not None and fold not in every:
+            raise UsageError(f"--fold {fold}: {self.record.name} has folds 1 to {len(every)}.")
+        return [self._predictor(each) for each in (every if fold is None else [fold])]
+
+    def by_network(self, predictors: Sequence[Predictor]) -> list[Sequence[Predictor]]:
+        """In groups whose networks give the same outputs: all together if they are frozen, or else each alone."""
+        return [predictors] if self.record.recipe.is_frozen else [[each] for each in predictors]
+
+    def probabilities(self, components: np.ndarray, predictors: Sequence[Predictor]) -> np.ndarray:
+        """The mean over the predictors."""
+        scores = []
+        with self._reading_files():
+            for group in self.by_network(predictors):
+                outputs = group[0].outputs(group[0].preprocessor.network_input(components))
+                scores += [each.probabilities(outputs) for each in group]
+            return np.mean(scores, 0).reshape(len(components), len(self.classes))
+
+    def decode(self, file: File) -> Decoded:
+        """As its dataset's files were."""
+        return decode_square(file, self.record.size, self.record.window)
+
+    def _predictor(self, fold: int) -> Predictor:
+        if fold not in self._predictors:
+            own, name = self.record.folds[fold - 1], fold_file(fold, HEAD_FILE)
+            preprocessor = replace(self.preprocessor, modes=own.modes, normalisation=own.normalisation)
+            with self._reading_files():
+                head = load_head(self.parts.files[name]()) if self.record.recipe.has_head else None
+            networks = self._reading_files()(partial(self._networks.of_fold, fold))
+            self._predictors[fold] = Predictor(self.target, preprocessor, networks, head)
+        return self._predictors[fold]
+
+    @contextmanager
+    def _reading_files(self) -> Iterator[None]:
+        """A run's files have checksums. An export's may have been changed and zipped again, and fail in any way."""
+        try:
+            yield
+        except CxrError, MemoryError:
+            raise
+        except Exception as error:
+            if self._exported_as is None:
+                raise
+            raise exports.damaged(self._exported_as, f"{type(error).__name__}: {error}") from None
+
+    def _square(self, image: Any) -> np.ndarray:
+        if not isinstance(image, str | Path):
+            images = as_images(np.asarray(image)[None])
+            if images.min() < -_OVERSHOOT or images.max() > 1 + _OVERSHOOT:
+                raise UsageError(
+                    f"An image must have values from 0 to 1, but this one's run from {images.min():g} to "
+                    f"{images.max():g}. Divide it by its white level, such as 255, or pass it as uint8 or uint16."
+                )
+            return to_squares(images, self.record.size)[0]
+        pixels, facts = self.decode(file_on_disk(Path(image)))
+        if facts.error:
+            raise UnreadableImage(f"{image}: {facts.error}")
+        return to_float(pixels)
+
+
+def load_run(run: str | Path, workspace: str | Path | None = None, trust: Sequence[str | Path] = ()) -> TrainedModel:
+    """Load a trained model.
+
+    Parameters
+    ----------
+    run
+        The name of a run in the workspace, or an exported file.
+    workspace
+        The study's folder. By default it is CXRTOOL_WORKSPACE, or else `work`.
+    trust
+        The files of your own code that the run needs. A saved run never executes code by itself.
+
+    Returns
+    -------
+    TrainedModel
+        It has `classes` and `predict`, and threads may share it.
+
+    Examples
+    --------
+    >>> cxrtool.load_run("fusion").predict(["scan.dcm"])
+    """
+    if Path(run).is_file() and (zipfile.is_zipfile(run) or Path(run).suffix):
+        return TrainedModel(exports.read(Path(run)), trust, Path(run))
+    return TrainedModel(Parts.of_run(Run.named(Workspace.open(workspace), str(run))), trust)

@@ -1,0 +1,63 @@
+"""What a trained model is made of, whether it lies in a workspace or in an exported file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cxrtool.imaging.formats import Window
+from cxrtool.runs.fold import HEAD_FILE, NETWORK_FILE, FoldInput
+from cxrtool.runs.run import Run
+from cxrtool.store.workspace import FORMAT, Formatted
+from cxrtool.training.recipe import Recipe
+
+
+class ModelRecord(Formatted, frozen=True):
+    name: str
+    classes: tuple[str, ...]
+    recipe: Recipe
+    size: int  # These two say how its dataset was ingested, which new files must follow.
+    window: Window
+    folds: tuple[FoldInput, ...]
+
+    def __post_init__(self) -> None:
+        if not self.folds or len(self.classes) < 2:
+            raise ValueError("it has no folds or too few classes")
+
+    @property
+    def file_names(self) -> list[str]:
+        own = [fold_file(fold, name) for fold in range(1, len(self.folds) + 1) for name in _fold_files(self.recipe)]
+        shared = range(len(self.recipe.backbones) if self.recipe.is_frozen else 0)
+        return [*own, *map(backbone_file, shared)]
+
+
+@dataclass(frozen=True)
+class Parts:
+    record: ModelRecord
+    files: Mapping[str, Callable[[], Path]]  # Each gives its path, once its content has been checked.
+
+    @classmethod
+    def of_run(cls, run: Run) -> Parts:
+        folds = tuple(FoldInput(fold.record.modes, fold.record.normalisation) for fold in run.folds)
+        dataset = run.dataset.record
+        record = ModelRecord(
+            FORMAT, run.name, run.split.record.classes, run.recipe, dataset.size, dataset.window, folds
+        )
+        files: dict[str, Callable[[], Path]] = {}
+        for number, fold in enumerate(run.folds, 1):
+            files |= {fold_file(number, name): partial(fold.entry.file, name) for name in _fold_files(run.recipe)}
+        for index, backbone in enumerate(run.recipe.backbones):
+            files[backbone_file(index)] = partial(backbone.file, run.workspace)
+        return cls(record, files)
+
+
+def fold_file(fold: int, name: str) -> str:
+    return f"fold{fold}/{name}"
+
+
+def backbone_file(index: int) -> str:
+    return f"backbone{index}.safetensors"
+
+
+def _fold_files(recipe: Recipe) -> list[str]:
+    return [name for name, is_used in ((HEAD_FILE, recipe.has_head), (NETWORK_FILE, not recipe.is_frozen)) if is_used]

@@ -1,0 +1,32 @@
+"""The table of metrics, applied."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pkgutil import resolve_name
+
+import numpy as np
+
+from cxrtool.metrics.outcomes import Outcomes
+from cxrtool.metrics.registry import METRICS, of_class, overall_name
+
+
+def metric_values(outcomes: Outcomes, only: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+    """The overall values first, then each class's. A value that the images do not define is NaN."""
+    overall, by_class = {}, {}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for metric in only or METRICS:
+            spec = METRICS[metric]
+            by_class[metric] = _function(spec.by_class)(outcomes)
+            overall[overall_name(metric)] = (
+                _function(spec.overall)(outcomes) if spec.overall else outcomes.mean_over_classes(by_class[metric])
+            )
+    return overall | {
+        of_class(metric, name): values[:, label]
+        for label, name in enumerate(outcomes.classes)
+        for metric, values in by_class.items()
+    }
+
+
+@cache
+def _function(name: str) -> Callable[[Outcomes], np.ndarray]:
+    return resolve_name(f"cxrtool.metrics.{name}")

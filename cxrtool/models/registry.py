@@ -1,0 +1,112 @@
+"""Every model, by name. Raise a version whenever its network or its training changes.
+
+`network` holds the builder's arguments, `training` the changes to the default schedule, which were tuned on
+dataset A alone, and `paper` the published recipe.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cxrtool.settings import Settings
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    version: int
+    builder: str
+    input: str
+    size: int
+    network: Settings = field(default_factory=dict)
+    training: Settings = field(default_factory=dict)
+    paper: Settings = field(default_factory=dict)
+    svm: Settings = field(default_factory=dict)
+    choices: dict[str, tuple[str, ...]] = field(default_factory=dict)  # For settings that are one of a few words.
+    smallest: int = 16
+    branch_per_mode: bool = False  # --explain then gives each mode's share of the evidence.
+
+    @property
+    def pretrained(self) -> bool:
+        return "finetune" in self.network
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    builder: str
+    hub: str
+    arguments: Settings = field(default_factory=dict)
+    patch: int = 1
+
+
+BACKBONES = {
+    "vgg16": BackboneSpec("vgg", "timm/vgg16.tv_in1k", {"depths": [2, 2, 3, 3, 3]}),
+    "vgg19": BackboneSpec("vgg", "timm/vgg19.tv_in1k", {"depths": [2, 2, 4, 4, 4]}),
+    "densenet121": BackboneSpec("densenet", "timm/densenet121.ra_in1k"),
+    "resnet18": BackboneSpec("resnet", "timm/resnet18.a1_in1k", {"depths": [2, 2, 2, 2], "bottleneck": False}),
+    "resnet50": BackboneSpec("resnet", "timm/resnet50.a1_in1k", {"depths": [3, 4, 6, 3], "bottleneck": True}),
+    "efficientnet_b0": BackboneSpec("efficientnet", "timm/efficientnet_b0.ra_in1k"),
+    "dinov2_small": BackboneSpec("dinov2", "timm/vit_small_patch14_dinov2.lvd142m", {"width": 384}, patch=14),
+    "dinov2_base": BackboneSpec("dinov2", "timm/vit_base_patch14_dinov2.lvd142m", {"width": 768}, patch=14),
+}
+# Cut where the features are still textures and shapes, not ImageNet's objects. Cheaper, and better on dataset A.
+BACKBONES |= {
+    f"{name}_mid": replace(BACKBONES[name], arguments={**BACKBONES[name].arguments, "middle": True})
+    for name in ("densenet121", "efficientnet_b0", "dinov2_small", "dinov2_base")
+}
+
+_ADAM = {"optimizer": "adam", "learning_rate": 1e-3, "batch_size": 64}
+_HEADS: dict[str, tuple[str, ...]] = {"head": ("linear", "rbf")}
+_HASAN = {"finetune": True, "optimizer": "rmsprop", "learning_rate": 1e-5, "schedule": "restarts", "epochs": 22}
+
+
+def _pretrained(input: str, backbones: list[str], paper: Settings, version: int = 1, **own: Any) -> ModelSpec:
+    network = {"backbone": backbones, "weights": [""], "grid": 2, "head": "linear", "finetune": False, "dropout": 0.3}
+    tuning = {"epochs": 5, "batch_size": 16, "learning_rate": 1e-4}
+    return ModelSpec(version, "pretrained", input, 224, network | own, tuning, paper, choices=_HEADS, smallest=32)
+
+
+MODELS = {
+    "multiscale": ModelSpec(
+        1,
+        "multiscale",
+        "ewt",
+        64,
+        network={"widths": [16, 32, 64], "dense": [128, 64], "dropout": 0.1, "drop_channels": True},
+        paper={**_ADAM, "epochs": 70, "dropout": 0.2, "drop_channels": False},
+        branch_per_mode=True,
+    ),
+    "grayvic": ModelSpec(
+        1,
+        "grayvic",
+        "homomorphic",
+        64,
+        network={"widths": [32, 64, 128, 256], "last_width": 512, "dense": [512, 128], "dropout": 0.2},
+        training={"epochs": 15, "learning_rate": 1e-3},
+        paper={**_ADAM, "epochs": 100, "validation": 0.1},
+    ),
+    "wmr": ModelSpec(
+        1,
+        "wmr",
+        "raw",
+        64,
+        network={"variant": "D", "width": 1.0, "pyramid": True, "dropout": 0.5},
+        training={"epochs": 15, "precision": "float32"},  # Its uneven widths make bfloat16 the slower on a CPU.
+        paper={**_ADAM, "learning_rate": 1e-4, "batch_size": 32, "epochs": 30, "validation": 2 / 9, "size": 224},
+        choices={"variant": ("A", "B", "C", "D")},
+    ),
+    "dws-dsvm": ModelSpec(
+        1,
+        "dws",
+        "gaussian",
+        64,
+        network={"widths": [32, 64, 128, 256], "dropout": 0.2},
+        paper={"optimizer": "sgd", "learning_rate": 1e-4, "batch_size": 128, "epochs": 140},
+        svm={"svm_layers": 1, "svm_units": 9},
+    ),
+    "vgg16": _pretrained("emd", ["vgg16"], _HASAN),
+    "vgg19": _pretrained("emd", ["vgg19"], _HASAN),
+    "transfer": _pretrained("raw", ["densenet121"], {}),
+    "fusion": _pretrained(
+        "raw", ["dinov2_small_mid", "densenet121_mid", "efficientnet_b0_mid"], {}, version=2, head="rbf", copies=1
+    ),
+}
+USERS_MODEL = ModelSpec(0, "", "raw", 64, smallest=8)

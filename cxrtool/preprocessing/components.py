@@ -1,0 +1,48 @@
+"""A dataset's components, cached a shard at a time."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cxrtool.messages import progress
+from cxrtool.preprocessing.preprocessor import Preprocessor
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.dataset_record import Shard
+from cxrtool.store.entry import Entry, build_all
+from cxrtool.store.keys import stage_key
+from cxrtool.store.shards import SHARD_FILE, Rows, write_shard
+
+
+@dataclass(frozen=True)
+class ComponentCache:
+    """It holds every component, whichever the preprocessor chooses."""
+
+    dataset: Dataset
+    preprocessor: Preprocessor
+
+    def entry(self, shard: Shard) -> Entry:
+        method, size = self.preprocessor.method, self.preprocessor.size
+        key = stage_key("components", shard.pixels, method.name, method.version, method.parameters, size)
+        return Entry(self.dataset.workspace, f"components-{'own' if method.plugin else method.name}-{size}", key)
+
+    def build(self) -> int:
+        """Make the shards that are missing, and return how many images this call decomposed."""
+        missing = {entry: shard for shard in self.dataset.shards if not (entry := self.entry(shard)).exists()}
+        if not missing:
+            return 0
+        with (
+            progress(f"Decomposing ({self.preprocessor.method.name})", sum(s.count for s in missing.values())) as bar,
+            self.preprocessor.decomposing(bar.update) as decompose,
+        ):
+
+            def write(shard: Shard, folder: Path) -> None:
+                components = decompose(self.dataset.shard_images(shard))
+                write_shard(folder, **{f"mode{at + 1}": components[..., at] for at in range(components.shape[-1])})
+
+            built = build_all({entry: partial(write, shard) for entry, shard in missing.items()})
+        return sum(missing[entry].count for entry in built)
+
+    def modes(self, shard: Shard | None = None) -> Rows:
+        """The preprocessor's modes, not yet scaled, of one shard or of all."""
+        files = [self.entry(each).file(SHARD_FILE) for each in ([shard] if shard else self.dataset.shards)]
+        return Rows(files, [f"mode{mode}" for mode in self.preprocessor.modes])

@@ -1,0 +1,106 @@
+"""What a report is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cxrtool.metrics.outcomes import confusion
+from cxrtool.runs.evaluation import Tested
+from cxrtool.runs.fold import FoldRecord
+from cxrtool.runs.run import RunRecord
+from cxrtool.splitting.split import SplitRecord
+from cxrtool.statistics import intervals
+from cxrtool.statistics.intervals import Estimate, FoldScores
+from cxrtool.store.dataset import Dataset
+from cxrtool.target import Target
+
+
+@dataclass(frozen=True)
+class External:
+    """How a cohort of another dataset came about."""
+
+    trained_on: str
+    tested: Tested
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The images that some runs were tested on. `labels` and `patients` have a value for every image of `dataset`."""
+
+    dataset: Dataset
+    target: Target
+    labels: np.ndarray
+    patients: np.ndarray
+    split: SplitRecord
+    test_to_train: float = 0.0
+    external: External | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target.classes
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.flatnonzero(self.target.is_used(self.labels))
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Test scores on a cohort. Those of a shortcut have nothing more; see RunScores."""
+
+    name: str
+    cohort: Cohort
+    folds: Sequence[FoldScores]
+
+    @property
+    def label(self) -> str:
+        return f"shortcut: {self.name.replace('_', ' ')}"
+
+    @property
+    def protocol(self) -> str:
+        return ""
+
+    def values(self, only: Sequence[str] | None = None) -> dict[str, float]:
+        """The metrics without their intervals, which take far longer."""
+        return intervals.values(self.folds, self.cohort.labels, self.cohort.target, only)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return intervals.estimate(self.folds, self.cohort.labels, self.cohort.patients, self.cohort.target)
+
+    @cached_property
+    def by_fold(self) -> np.ndarray:
+        """Each fold's balanced accuracy."""
+        return intervals.by_fold(self.folds, self.cohort.labels, self.cohort.target)
+
+    @cached_property
+    def pooled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows, their labels and their probabilities, over all folds and repeats."""
+        rows, probabilities = intervals.pooled(self.folds)
+        return rows, self.cohort.labels[rows], probabilities
+
+    @property
+    def confusion(self) -> np.ndarray:
+        _, labels, probabilities = self.pooled
+        return confusion(labels, self.cohort.target.decide(probabilities), len(self.cohort.classes))
+
+
+@dataclass(frozen=True)
+class RunScores(Scores):
+    run: RunRecord
+    training: Sequence[FoldRecord]
+    is_variant: bool = False  # From another head than the run's own, such as the plain SVM beside a deep one.
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def protocol(self) -> str:
+        """`grouped` is kept for folds that are grouped, whatever the recipe."""
+        recipe, by = self.run.recipe.protocol, self.cohort.split.by
+        if by == {"grouped": "grouped", "paper": "image"}[recipe]:
+            return recipe
+        return f"{'paper' if recipe == 'paper' else 'default'} recipe with {by} split"

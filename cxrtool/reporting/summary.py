@@ -1,0 +1,24 @@
+"""A section of a report in brief, as the command prints it."""
+
+from cxrtool.records import Record
+
+
+class AnovaSummary(Record, frozen=True):
+    f: float
+    between: int
+    within: int
+    p: float
+
+
+class Summary(Record, frozen=True):
+    title: str
+    best: str
+    winner: str | None
+    positive: str
+    verdict: str
+    shortcut_verdict: str
+    cautions: list[str]
+    runs: dict[str, dict[str, float]]  # Each run's headline metrics.
+    shortcuts: dict[str, float]
+    anova: AnovaSummary | None
+    ranking: list[list[str]]  # The header, then the rows.

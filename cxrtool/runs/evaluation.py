@@ -1,0 +1,80 @@
+"""A run's stored scores on another dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cxrtool.records import Record
+from cxrtool.runs.fold import SCORES_FILE
+from cxrtool.runs.run import Run, RunRecord
+from cxrtool.store.dataset import Dataset, DatasetReference
+from cxrtool.store.entry import VALUE, Entry
+from cxrtool.store.names import NamedRecord, Names
+from cxrtool.store.workspace import Workspace
+
+
+class EvaluationRecord(NamedRecord, frozen=True, kw_only=True):
+    run: RunRecord
+    dataset: DatasetReference
+    key: str
+
+
+class Tested(Record, frozen=True):
+    """Which images were scored, and how many were left out."""
+
+    near_duplicates: int
+    same_patient: int
+    images: int
+    samples: str  # A hash of the images and their labels. Evaluations are compared only when it is equal.
+    map: dict[str, str]  # The run's class for each class of the dataset.
+
+
+class Scored(NamedTuple):
+    labels: np.ndarray  # These two have a value for every image of the dataset.
+    patients: np.ndarray
+    probabilities: np.ndarray  # A row for each image whose label is in use.
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    workspace: Workspace
+    record: EvaluationRecord
+
+    @staticmethod
+    def names(workspace: Workspace) -> Names[EvaluationRecord]:
+        return Names(workspace.root / "evaluations", EvaluationRecord, "evaluate")
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list[Evaluation]:
+        return [cls(workspace, record) for record in cls.names(workspace).all().values()]
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @cached_property
+    def run(self) -> Run:
+        return Run(self.workspace, self.record.run)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.workspace, *self.record.dataset)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.workspace, "scores", self.record.key)
+
+    @cached_property
+    def tested(self) -> Tested:
+        return self.entry.read(VALUE, Tested)
+
+    @cached_property
+    def scored(self) -> Scored:
+        with np.load(self.entry.file(SCORES_FILE)) as stored:
+            return Scored(**stored)
+
+    def entries(self) -> Iterator[Entry]:
+        yield from (*self.dataset.entries(), self.entry)

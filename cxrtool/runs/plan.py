@@ -1,0 +1,87 @@
+"""From the user's options to the jobs of a run."""
+
+from dataclasses import dataclass, replace
+
+from cxrtool import parallel
+from cxrtool.errors import UsageError
+from cxrtool.messages import listing
+from cxrtool.runs.job import Job
+from cxrtool.runs.options import RunOptions
+from cxrtool.runs.run import Run
+from cxrtool.settings import show
+from cxrtool.sources.selection import find_classes
+from cxrtool.splitting.options import SplitOptions
+from cxrtool.splitting.split import Split, check_split
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.keys import key_of, stage_key, versions
+from cxrtool.training.choosing import Chosen, choose
+
+
+@dataclass(frozen=True)
+class Jobs:
+    each: list[Job]
+    versions: dict[str, int]  # Those that their keys were made from.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Options that have passed every check that needs no data."""
+
+    options: RunOptions
+    chosen: Chosen
+
+    @classmethod
+    def checked(cls, options: RunOptions) -> Plan:
+        return cls(options, choose(options.recipe))
+
+    @property
+    def splitting(self) -> SplitOptions:
+        given = self.options.splitting
+        return replace(given, split="image") if self.chosen.recipe.protocol == "paper" and not given.split else given
+
+    @property
+    def name(self) -> str:
+        """The user's, or else the model and whatever the user changed."""
+        if self.options.name:
+            return self.options.name
+        given, recipe = self.options.recipe, self.chosen.recipe
+        parts = [recipe.model.rpartition(":")[2]]
+        if recipe.input.method != recipe.spec.input:
+            parts.append(recipe.input.method.rpartition(":")[2])
+        parts += ["modes", *map(str, recipe.input.modes)] if given.modes else []
+        for key, value in given.settings.items():
+            if key != "weights":
+                parts += [show(value)] if key == "backbone" else [key.removeprefix("input."), show(value)]
+        parts += ["paper"] if recipe.protocol == "paper" else []
+        parts += [f"seed{self.options.seed}"] if self.options.seed else []
+        return "-".join(parts).replace(",", "-").replace(" ", "")
+
+    def check_against(self, dataset: Dataset) -> str | None:
+        """The positive class, if one was named."""
+        target = check_split(dataset, self.splitting)
+        if self.options.positive is None:
+            return None
+        named = find_classes([self.options.positive], target.classes, "--positive")
+        if len(named) > 1:
+            raise UsageError(f"--positive {self.options.positive}: choose one of {listing(named)}.")
+        return named[0]
+
+    def jobs(self, dataset: Dataset, split: Split) -> Jobs:
+        recipe, seed = self.chosen.recipe, self.options.seed
+        earlier = self._run_without_versions(dataset, split)
+        made = (stage_key(recipe.stage, split.record.id, recipe, seed, place) for place in split.places)
+        threads = max(1, parallel.cores() // len(split.places))
+        jobs = [
+            Job(key, dataset, split, recipe, self.chosen.code_files, seed, place, threads)
+            for key, place in zip(earlier.record.folds if earlier else made, split.places)
+        ]
+        return Jobs(jobs, {} if earlier else versions(recipe.stage))
+
+    def _run_without_versions(self, dataset: Dataset, split: Split) -> Run | None:
+        """Format 1 allows a run whose keys hold no versions of stages. It keeps its folds while they are current."""
+        wanted = key_of(self.chosen.recipe, self.options.seed)
+        for run in Run.all(dataset.workspace):
+            is_candidate = not run.record.versions and run.is_current and key_of(run.recipe, run.record.seed) == wanted
+            if is_candidate and run.split.entry.exists() and run.split.record.id == split.record.id:
+                return run
+        return None

@@ -1,0 +1,92 @@
+"""A run: a name for the folds of one recipe on one split."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from cxrtool.errors import CxrError
+from cxrtool.messages import warn
+from cxrtool.runs.fold import Fold
+from cxrtool.splitting.split import Split
+from cxrtool.store.dataset import Dataset, DatasetReference
+from cxrtool.store.entry import Entry
+from cxrtool.store.keys import versions
+from cxrtool.store.names import NamedRecord, Names
+from cxrtool.store.workspace import Workspace
+from cxrtool.training.recipe import Recipe
+
+
+class RunRecord(NamedRecord, frozen=True, kw_only=True):
+    dataset: DatasetReference
+    split: str
+    recipe: Recipe
+    seed: int
+    folds: tuple[str, ...]  # Their keys, in the order of the split's places.
+    positive: str | None
+    versions: dict[str, int] = {}  # Of the stages that made it. One that is not listed was at version 1.  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    record: RunRecord
+
+    @staticmethod
+    def names(workspace: Workspace) -> Names[RunRecord]:
+        return Names(workspace.root / "runs", RunRecord, "train")
+
+    @classmethod
+    def named(cls, workspace: Workspace, name: str) -> Run:
+        """A finished run."""
+        run = cls(workspace, cls.names(workspace).require(name))
+        if not run.is_finished:
+            raise CxrError(f"The run {name} is unfinished or damaged. Run its train command again, which resumes it.")
+        if not run.record.was and run.dataset.is_replaced:
+            warn(f"{name} was trained on an earlier {run.dataset.name}, whose images have changed since.")
+        return run
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list[Run]:
+        return [cls(workspace, record) for record in cls.names(workspace).all().values()]
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.record.recipe
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.workspace, *self.record.dataset)
+
+    @cached_property
+    def split(self) -> Split:
+        return Split(Entry(self.workspace, "splits", self.record.split))
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return [Fold(Entry(self.workspace, "folds", key)) for key in self.record.folds]
+
+    @property
+    def is_finished(self) -> bool:
+        return all(entry.exists() for entry in (*self._fold_entries, self.split.entry, self.dataset.entry))
+
+    @property
+    def is_current(self) -> bool:
+        """Whether no stage, model or method that made it has had a new version since."""
+        stages = versions(self.recipe.stage).items()
+        return self.recipe.is_current and all(self.record.versions.get(stage, 1) == now for stage, now in stages)
+
+    def own_entries(self) -> list[Entry]:
+        """Its folds and its backbones' weights."""
+        return [*self._fold_entries, *(backbone.entry(self.workspace) for backbone in self.recipe.backbones)]
+
+    def entries(self) -> Iterator[Entry]:
+        """All that it needs to report and predict."""
+        yield from (*self.dataset.entries(), self.split.entry, *self.own_entries())
+
+    @property
+    def _fold_entries(self) -> list[Entry]:
+        return [fold.entry for fold in self.folds]

@@ -1,0 +1,83 @@
+"""Recording a run under its name, before any fold is trained."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from cxrtool.errors import UsageError
+from cxrtool.runs import outdated
+from cxrtool.runs.job import Job
+from cxrtool.runs.plan import Plan
+from cxrtool.runs.run import Run, RunRecord
+from cxrtool.splitting.split import make_split
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.keys import key_of
+from cxrtool.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Started:
+    run: Run
+    jobs: list[Job]
+
+
+def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
+    """Make the split, get the weights, and record the run."""
+    workspace, names = dataset.workspace, Run.names(dataset.workspace)
+    positive = plan.check_against(dataset)
+    split = make_split(dataset, plan.splitting)
+    for backbone in plan.chosen.recipe.backbones:
+        backbone.obtain(workspace, plan.chosen.weight_files)
+    jobs = plan.jobs(dataset, split)
+    record = RunRecord(
+        name=plan.name,
+        dataset=dataset.reference,
+        split=split.entry.key,
+        recipe=plan.chosen.recipe,
+        seed=plan.options.seed,
+        folds=tuple(job.key for job in jobs.each),
+        positive=positive,
+        versions=jobs.versions,
+    )
+    is_named = bool(plan.options.name)
+    with workspace.lock("run-names"):
+        _free_names(workspace, record, is_named)
+        known = names.all()
+        name = _name(record, known, is_named, insist_on_name)
+        record = replace(record, name=name, positive=positive or (known[name].positive if name in known else None))
+        if known.get(name) != record:
+            names.put(record)
+    return Started(Run(workspace, record), jobs.each)
+
+
+def _free_names(workspace: Workspace, record: RunRecord, is_named: bool) -> None:
+    """A name goes to the run on today's data and code, and an outdated run may become current again."""
+    runs = {run.name: run for run in Run.all(workspace)}
+    holder = runs.get(record.name)
+    if holder and holder.dataset.name == record.dataset.name and not holder.record.was:
+        if is_named and holder.dataset.is_replaced:
+            outdated.retire_run(holder, f"on an earlier {holder.dataset.name}")
+        elif not holder.is_current:
+            outdated.retire_run(holder, "by another version of cxrtool's methods")
+    for run in runs.values():
+        if run.record.was and run.record.folds == record.folds and not Run.names(workspace).get(run.record.was):
+            outdated.rename_run(run, replace(run.record, name=run.record.was, was=None))
+            break
+
+
+def _name(record: RunRecord, known: Mapping[str, RunRecord], is_named: bool, insist: bool) -> str:
+    same = [name for name, other in known.items() if other.folds == record.folds and not other.was]
+    wanted = record.name
+    if same and not is_named:
+        return same[0]
+    if wanted not in known or wanted in same:
+        return wanted
+    if is_named and insist:
+        # A run on data that is gone could not be trained again.
+        can_be_rebuilt = known[wanted].dataset == record.dataset
+        way_out = f", or remove that run with: cxrtool clean {wanted}" if can_be_rebuilt else "."
+        raise UsageError(f"--name {wanted}: a run with other settings or data has that name. Choose another{way_out}")
+    choices = [f"{wanted}-{record.dataset.name}"] if known[wanted].dataset.name != record.dataset.name else []
+    choices.append(f"{wanted}-{key_of(record.folds)[:6]}")
+    return next(name for name in choices if name not in known or name in same)

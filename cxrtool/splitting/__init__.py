@@ -1,0 +1,1 @@
+"""Which images go together and which are tested: groups, near-duplicates, folds, and overlap between datasets."""

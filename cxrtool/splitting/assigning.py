@@ -1,0 +1,91 @@
+"""The fold that tests each image."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cxrtool.errors import CxrError, UsageError
+from cxrtool.messages import count, listing
+from cxrtool.sources.tables.roles import named
+from cxrtool.sources.vocabulary import SPLITS
+from cxrtool.splitting.dealing import deal
+from cxrtool.splitting.options import SplitOptions
+from cxrtool.store.dataset import Dataset
+from cxrtool.target import Target
+
+_LEFT_OUT, _NEVER_TESTED = -1, -2
+
+
+class Assigned(NamedTuple):
+    labels: np.ndarray
+    assignments: np.ndarray  # Each image's test fold in each repeat, numbered from 0.
+    fold_names: list[str]
+
+
+def rows_of_fold(assignment: np.ndarray, groups: np.ndarray, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """The training rows and the test rows."""
+    test = assignment == fold
+    # A source's or a given split may divide a patient, who is then kept out of training.
+    return np.flatnonzero((assignment != _LEFT_OUT) & ~np.isin(groups, groups[test])), np.flatnonzero(test)
+
+
+def assign(dataset: Dataset, options: SplitOptions, target: Target, patients: np.ndarray, unit: str) -> Assigned:
+    """`unit` says what `patients` numbers, for the message when there are too few."""
+    labels = target.encode(dataset.samples["label"])
+    used = target.is_used(labels)
+    assignments = np.full((options.repeats, len(labels)), _LEFT_OUT)
+    if not options.is_random:
+        assignments[0, used], names = _fixed_folds(dataset, options.by, used)
+        for fold, name in enumerate(names):
+            seen = set(labels[rows_of_fold(assignments[0], patients, fold)[0]])
+            if absent := [each for label, each in enumerate(target.classes) if label not in seen]:
+                raise CxrError(
+                    f"--split {options.by}: with {name!r} held out, no {listing(absent)} image is left to train on. "
+                    "Leave that class out with --classes, or choose another split."
+                )
+        return Assigned(labels, assignments, names)
+
+    groups, unit = (np.arange(len(labels)), "image") if options.by == "image" else (patients, unit)
+    for repeat in range(options.repeats):
+        parts = deal(labels[used], groups[used], options.shares, [options.split_seed, repeat])
+        if parts is None:
+            units = {name: len(set(groups[labels == label])) for label, name in enumerate(target.classes)}
+            raise _too_few(options, units, unit)
+        assignments[repeat, used] = np.where(parts == 0, 0, _NEVER_TESTED) if options.holdout else parts
+    folds = 1 if options.holdout else len(options.shares)
+    return Assigned(labels, assignments, [str(fold + 1) for fold in range(folds)])
+
+
+def _too_few(options: SplitOptions, units: dict[str, int], unit: str) -> CxrError:
+    name, parts = min(units, key=lambda name: units[name]), len(options.shares)
+    fewer = f"use --folds {min(units[name], parts - 1)}, " if min(units[name], parts - 1) >= 2 else ""
+    joined = " of patients and near-duplicates (see cxrtool audit)" if unit == "group" else ""
+    return CxrError(
+        f"The class {name!r} has {count(units[name], unit)}{joined}, too few to put it into each of "
+        f"{'training and test' if options.holdout else f'{parts} folds'}. "
+        f"Add images, {fewer}or leave it out with --classes."
+    )
+
+
+def _fixed_folds(dataset: Dataset, by: str, used: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    if by == "given":
+        given = np.array(dataset.samples["split"])[used]
+        if unknown := sorted(set(given.tolist()) - {"", *SPLITS}):
+            raise UsageError(
+                f"--split given: cxrtool cannot tell whether the rows marked {listing(map(repr, unknown))} are for "
+                "training or testing. Mark them train, val or test, or ingest without them by using --where."
+            )
+        held_out = next((name for name in ("test", "val") if name in given), None)
+        if held_out is None:
+            raise UsageError(f"--split given: {dataset.name} has no test folder, and no split column that names one.")
+        return np.where(given == held_out, 0, _NEVER_TESTED), [held_out]
+    column = by.removeprefix("column=")
+    column = next(iter(named(list(dataset.columns), column)), column)
+    if by != "source" and column not in dataset.columns:
+        raise UsageError(f"--split {by}: the columns of {dataset.name} are: {listing(dataset.columns, 40) or 'none'}.")
+    values = np.array(dataset.samples["source"] if by == "source" else dataset.columns[column])[used]
+    names = sorted(set(values.tolist()) - {""})
+    if len(names) < 2:
+        hint = " If the table names the sources, use --split column=NAME." if by == "source" else ""
+        raise UsageError(f"--split {by}: there must be two or more to hold one out, but there is only {names}.{hint}")
+    return np.where(values == "", _NEVER_TESTED, np.searchsorted(names, values)), names

@@ -1,1 +1,0 @@
-"""The steps of a study. Each reads the workspace, builds what it lacks, and returns plain data."""

@@ -1,0 +1,1 @@
+"""Intervals, significance, confounds and shortcut baselines: pure functions of arrays."""

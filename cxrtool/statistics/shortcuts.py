@@ -1,0 +1,63 @@
+"""Baselines that see no detail of the lungs. What they score, a model can score without it too."""
+
+import numpy as np
+
+from cxrtool.imaging.formats import FORMATS
+from cxrtool.imaging.resize import to_squares
+from cxrtool.store.dataset_record import Samples
+
+DESCRIPTIONS = {
+    "border": "the border alone (the outer 3 pixels of a 32 x 32 thumbnail)",
+    "thumbnail": "an 8 x 8 thumbnail",
+    "file_properties": "file properties alone (width, height, aspect ratio, bytes and format)",
+}
+_MOST_TRAINING_IMAGES = 20_000
+
+
+def features(small: np.ndarray, samples: Samples) -> dict[str, np.ndarray]:
+    """Each baseline's view of the samples, from their 32 x 32 thumbnails."""
+    border = np.ones((32, 32), bool)
+    border[3:-3, 3:-3] = False
+    width, height, size = np.array([samples["width"], samples["height"], samples["bytes"]], float)
+    formats = np.array(samples["format"])
+    return {
+        "border": small[:, border],
+        "thumbnail": to_squares(small, 8).reshape(len(small), -1),
+        "file_properties": np.column_stack(
+            [width, height, width / height, size, size / (width * height), formats[:, None] == np.array(FORMATS)]
+        ),
+    }
+
+
+def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Class probabilities for `test`, with the classes weighted equally."""
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    classes = labels.max() + 1
+    random = np.random.default_rng(0)
+    kept = np.concatenate(
+        [
+            random.permutation(np.flatnonzero(labels == label))[: _MOST_TRAINING_IMAGES // classes]
+            for label in range(classes)
+        ]
+    )
+    training, labels = training[kept], labels[kept]
+    if name == "thumbnail":
+        mean, spread = training.mean(0), training.std(0) + 1e-6
+        training, test = (training - mean) / spread, (test - mean) / spread
+        model = LogisticRegression(alpha=10, class_weight="balanced", solver="newton-cholesky")
+    elif name == "border":
+        # Boosting is the stronger on pixels, and a weak shortcut would flatter the models.
+        model = HistGradientBoostingClassifier(
+            learning_rate=0.2,
+            max_iter=50,
+            max_bins=32,
+            min_samples_leaf=int(np.clip(len(labels) // 30, 2, 20)),
+            early_stopping=False,
+            class_weight="balanced",
+            random_state=0,
+        )
+    else:  # Leaves stay mixed, so that the weights count.
+        model = RandomForestClassifier(30, min_samples_leaf=3, class_weight="balanced", random_state=0)
+    return model.fit(training, labels).predict_proba(test)

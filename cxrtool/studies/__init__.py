@@ -1,0 +1,1 @@
+"""Study files: datasets, and a grid of runs on them."""

@@ -1,0 +1,72 @@
+"""What fitting is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cxrtool.errors import CxrError
+from cxrtool.preprocessing.components import ComponentCache
+from cxrtool.preprocessing.preprocessor import Preprocessor
+from cxrtool.records import Record
+from cxrtool.splitting.dealing import deal, inner_folds
+from cxrtool.target import Target
+from cxrtool.training.heads.head import Head
+from cxrtool.training.recipe import Recipe
+from cxrtool.training.schedule import Epoch
+
+if TYPE_CHECKING:
+    from cxrtool.backends.network import Network
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One fold's training images. Nothing in it says which images are tested."""
+
+    recipe: Recipe
+    trust: tuple[str, ...]
+    components: ComponentCache
+    target: Target
+    rows: np.ndarray
+    labels: np.ndarray  # These two have a value for each of `rows`.
+    groups: np.ndarray
+    seed: tuple[int, ...]
+
+    def inner_folds(self) -> np.ndarray:
+        # A class with a single patient cannot be split by patient. The test fold stays untouched either way.
+        for groups in (self.groups, self.rows):
+            if (folds := inner_folds(self.labels, groups, 3, self.seed)) is not None:
+                return folds
+        raise CxrError(f"{self.recipe.model} needs two images of every class in each training fold. Use more --folds.")
+
+    def set_aside(self, share: float) -> np.ndarray:
+        """Which of the rows are kept for validation."""
+        parts = deal(self.labels, self.groups, [1 - share, share], self.seed)
+        if parts is None:
+            raise CxrError(
+                "A class has too few patients to set some aside for validation inside a training fold. "
+                "Use more --folds, or --set validation=0 and no search."
+            )
+        return parts == 1
+
+
+class Trial(Record, frozen=True):
+    """A set of modes that a search tried."""
+
+    modes: tuple[int, ...]
+    score: float
+
+
+@dataclass(frozen=True)
+class Fitted:
+    preprocessor: Preprocessor
+    parameters: int
+    network: Network | None = None
+    save_network: Callable[[Path], None] | None = None
+    head: Head | None = None
+    other_heads: Mapping[str, Head] = field(default_factory=dict)  # Scored beside it, and not kept.
+    history: tuple[Epoch, ...] = ()
+    search: tuple[Trial, ...] = ()
+    precision: str = "float32"

@@ -3,14 +3,18 @@
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import TYPE_CHECKING
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 type OnProgress = Callable[[int], object] | None  # Is told how much more is done.
 
 
 def note(text: str) -> None:
-    tqdm.write(text, file=sys.stderr)
+    # tqdm keeps its bars whole around the text. It is slow to import, and until then there are none.
+    bars = getattr(sys.modules.get("tqdm"), "tqdm", None)
+    (bars.write if bars else print)(text, file=sys.stderr)
 
 
 def warn(text: str) -> None:
@@ -22,6 +26,8 @@ warn_once = cache(warn)
 
 def progress(description: str, total: int, unit: str = "image") -> tqdm:
     """A bar that appears once the work has taken half a second, and spares log files."""
+    from tqdm import tqdm
+
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(desc=description, total=total, unit=unit, delay=0.5, mininterval=interval, miniters=1, smoothing=0.05)
 

@@ -13,7 +13,7 @@ from cxrtool.models.registry import MODELS
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
-from cxrtool.store import entry, locks
+from cxrtool.store import locks
 from cxrtool.store.entry import Entry
 from cxrtool.store.keys import STAGES
 from tests import weights
@@ -92,7 +92,7 @@ def test_two_machines_that_both_get_the_lock_store_one_whole_result(tool):
     def write(folder, text="first"):
         (folder / "a").write_text(text)
         if text == "first":  # Meanwhile, another node starts the same work and finishes it.
-            with mock.patch.object(entry, "node", return_value="another"):
+            with mock.patch("os.uname", return_value=mock.Mock(nodename="another")):
                 assert work.build(lambda other: write(other, "second"))
         (folder / "b").write_text(text)
 

@@ -9,8 +9,8 @@ import pytest
 
 import cxrtool
 from cxrtool.sources.spelling import id_keys
+from cxrtool.splitting.making import make_split
 from cxrtool.splitting.options import SplitOptions
-from cxrtool.splitting.split import make_split
 from tests.support import TINY, write_dicoms, write_images
 
 TWO = ("normal", "covid")

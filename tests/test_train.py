@@ -10,8 +10,8 @@ from cxrtool.execution import workers
 from cxrtool.imaging.resize import to_squares
 from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
+from cxrtool.splitting.making import make_split
 from cxrtool.splitting.options import SplitOptions
-from cxrtool.splitting.split import make_split
 from tests import weights
 from tests.support import TINY, write_images
 

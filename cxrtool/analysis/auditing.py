@@ -14,9 +14,9 @@ from cxrtool.errors import CxrError
 from cxrtool.messages import count, listing, warn
 from cxrtool.records import Record
 from cxrtool.splitting import duplicates, groups
+from cxrtool.splitting.making import make_split
 from cxrtool.splitting.near_duplicates import Pairs
 from cxrtool.splitting.options import SplitOptions
-from cxrtool.splitting.split import make_split
 from cxrtool.statistics.confounds import Confound, confounds
 from cxrtool.statistics.shortcuts import DESCRIPTIONS
 from cxrtool.store.dataset import Dataset

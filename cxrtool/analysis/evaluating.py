@@ -25,6 +25,7 @@ from cxrtool.store.entry import VALUE
 from cxrtool.store.keys import key_of, stage_key
 from cxrtool.store.shards import in_batches
 from cxrtool.target import UNUSED
+from cxrtool.training.frozen import feature_caches
 
 
 def evaluate_run(
@@ -94,7 +95,7 @@ def _cached_features(model: TrainedModel, dataset: Dataset) -> np.ndarray | None
     """Those that a run on this dataset left, if they are what the model would compute."""
     if not model.record.recipe.is_frozen or dataset.size != model.record.size:
         return None
-    caches = model.record.recipe.features(ComponentCache(dataset, model.preprocessor))
+    caches = feature_caches(model.record.recipe, ComponentCache(dataset, model.preprocessor))
     return np.hstack([cache.load() for cache in caches]) if all(cache.is_complete for cache in caches) else None
 
 

@@ -6,9 +6,8 @@ from typing import Any
 from cxrtool.api.command import command
 from cxrtool.api.options import Ingest
 from cxrtool.api.outcome import Block, Outcome
-from cxrtool.ingestion.building import build_dataset
 from cxrtool.ingestion.options import IngestOptions
-from cxrtool.ingestion.request import default_name
+from cxrtool.ingestion.request import default_name, request_key, unchanged
 from cxrtool.messages import count, note, warn
 from cxrtool.records import plain
 from cxrtool.sources.accounting import LEFT_OUT
@@ -77,13 +76,16 @@ def ingest(options: Ingest) -> IngestedDataset:
 
 
 def ingest_into(workspace: Workspace, options: IngestOptions, name: str) -> Dataset:
-    def retire_runs(dataset: Dataset) -> None:
+    request = request_key(options)
+    if not unchanged(workspace, name, request):
+        from cxrtool.ingestion.building import build_dataset
         from cxrtool.runs.outdated import retire_corrected
 
-        retire_corrected(dataset)
-
-    # Runs go first, so that no interruption leaves the new labels under this name beside runs on the old.
-    return build_dataset(workspace, options, name, before_naming=retire_runs)
+        # Runs go first, so that no interruption leaves the new labels under this name beside runs on the old.
+        if dataset := build_dataset(workspace, options, name, request, before_naming=retire_corrected):
+            return dataset
+    note(f"{name} is up to date: nothing has changed since it was ingested.")
+    return Dataset.named(workspace, name)
 
 
 def _name_left_out(record: DatasetRecord) -> None:

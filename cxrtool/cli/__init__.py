@@ -65,6 +65,7 @@ def run() -> None:
     """The entry point of a process that is the command line and nothing else."""
     os.environ["CXRTOOL_COMMAND_LINE"] = "1"
     sys.unraisablehook = _keep_interrupts
+    gc.set_threshold(50_000)  # A short command is mostly imports, whose objects all stay.
     if "predict" in sys.argv:  # Or the threads that decode would wait on the one that imports Keras.
         sys.setswitchinterval(2e-4)
     try:

@@ -17,7 +17,7 @@ from cxrtool.records import to_json
 from cxrtool.runs.fold import HEAD_FILE, NETWORK_FILE, OWN_SCORES, RECORD_FILE, SCORES_FILE, FoldRecord
 from cxrtool.runs.job import Job
 from cxrtool.training.examples import Examples
-from cxrtool.training.frozen import fit_head
+from cxrtool.training.frozen import feature_caches, fit_head
 from cxrtool.training.heads.storage import save_head
 from cxrtool.training.lesson import Fitted
 
@@ -53,7 +53,7 @@ def _score(job: Job, fitted: Fitted, folder: Path) -> None:
     networks = [fitted.network] if fitted.network else []
     predictor = Predictor(job.split.target, fitted.preprocessor, lambda: networks, fitted.head)
     if job.recipe.is_frozen:
-        outputs = np.hstack([cache.load()[test] for cache in job.recipe.features(job.components)])
+        outputs = np.hstack([cache.load()[test] for cache in feature_caches(job.recipe, job.components)])
     else:
         outputs = Examples(job.components, fitted.preprocessor).through(predictor.outputs, test)
     if not np.isfinite(predictor.logits(outputs)).all():

@@ -15,10 +15,10 @@ from cxrtool.imaging.formats import parse_window
 from cxrtool.ingestion import patients, samples, staging
 from cxrtool.ingestion.decoding import Facts
 from cxrtool.ingestion.options import IngestOptions
-from cxrtool.ingestion.request import request_key, unchanged
+from cxrtool.ingestion.request import unchanged
 from cxrtool.messages import count, note, progress
 from cxrtool.records import to_json
-from cxrtool.sources.source import source_names
+from cxrtool.sources.naming import source_names
 from cxrtool.sources.spelling import unified
 from cxrtool.sources.survey import Survey, survey
 from cxrtool.store.dataset import Dataset, DatasetName
@@ -31,25 +31,25 @@ from cxrtool.store.workspace import Workspace
 
 
 def build_dataset(
-    workspace: Workspace, options: IngestOptions, name: str, before_naming: Callable[[Dataset], None]
-) -> Dataset:
-    """`before_naming` gets the new dataset while its name still belongs to any earlier one."""
-    request = request_key(options)
-    if (dataset := unchanged(workspace, name, request)) is None:
-        with ExitStack() as stack:
-            found = survey(options.sources, options.choices, stack)
-            samples.require_classes((candidate.labels[0] for candidate in found.candidates), found)
-            stack.enter_context(workspace.in_use())
-            stack.enter_context(workspace.lock(f"ingest-{file_name(name)}"))
-            if (dataset := unchanged(workspace, name, request)) is None:
-                staged = staging.batches(workspace, key_of(name, request), len(found.candidates))
-                dataset = Dataset(workspace, name, _store(workspace, options, found, staged).key)
-                before_naming(dataset)
-                _give_name(dataset, request)
-                _discard(staged)
-                return dataset
-    note(f"{name} is up to date: nothing has changed since it was ingested.")
-    return dataset
+    workspace: Workspace, options: IngestOptions, name: str, request: str, before_naming: Callable[[Dataset], None]
+) -> Dataset | None:
+    """None if another command has built it meanwhile.
+
+    `before_naming` gets the new dataset while its name still belongs to any earlier one.
+    """
+    with ExitStack() as stack:
+        found = survey(options.sources, options.choices, stack)
+        samples.require_classes((candidate.labels[0] for candidate in found.candidates), found)
+        stack.enter_context(workspace.in_use())
+        stack.enter_context(workspace.lock(f"ingest-{file_name(name)}"))
+        if unchanged(workspace, name, request):
+            return None
+        staged = staging.batches(workspace, key_of(name, request), len(found.candidates))
+        dataset = Dataset(workspace, name, _store(workspace, options, found, staged).key)
+        before_naming(dataset)
+        _give_name(dataset, request)
+        _discard(staged)
+        return dataset
 
 
 def _store(workspace: Workspace, options: IngestOptions, found: Survey, staged: Sequence[Entry]) -> Entry:

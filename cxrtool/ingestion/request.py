@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cxrtool.ingestion.options import IngestOptions
 from cxrtool.sources.files import stamp
-from cxrtool.sources.source import source_names
+from cxrtool.sources.naming import source_names
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.keys import file_digest, stage_key
 from cxrtool.store.workspace import Workspace

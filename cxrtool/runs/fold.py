@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cxrtool.preprocessing.preprocessor import Normalisation
+from cxrtool.preprocessing.records import Normalisation
 from cxrtool.records import Record
 from cxrtool.store.entry import Entry
-from cxrtool.training.lesson import Trial
 from cxrtool.training.schedule import Epoch
+from cxrtool.training.search import Trial
 
 RECORD_FILE, SCORES_FILE, HEAD_FILE, NETWORK_FILE = "fold.json", "scores.npz", "head.npz", "network.keras"
 OWN_SCORES = "probabilities"

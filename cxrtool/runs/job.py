@@ -12,6 +12,7 @@ from cxrtool.splitting.split import Place, Split
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.entry import Entry
 from cxrtool.store.handle import Handle
+from cxrtool.training.frozen import feature_caches
 from cxrtool.training.lesson import Lesson
 from cxrtool.training.recipe import Recipe
 
@@ -43,7 +44,7 @@ class Job(Handle):
     def features(self) -> list[FeatureCache]:
         """For a frozen model: those of the images, and of each altered copy."""
         copies = range(1 + self.recipe.frozen.copies)
-        return [cache for copy in copies for cache in self.recipe.features(self.components, copy)]
+        return [cache for copy in copies for cache in feature_caches(self.recipe, self.components, copy)]
 
     @property
     def lesson(self) -> Lesson:

@@ -10,8 +10,9 @@ from cxrtool.runs.options import RunOptions
 from cxrtool.runs.run import Run
 from cxrtool.settings import show
 from cxrtool.sources.selection import find_classes
+from cxrtool.splitting.making import check_split
 from cxrtool.splitting.options import SplitOptions
-from cxrtool.splitting.split import Split, check_split
+from cxrtool.splitting.split import Split
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.keys import key_of, stage_key, versions
 from cxrtool.training.choosing import Chosen, choose

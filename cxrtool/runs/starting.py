@@ -10,7 +10,7 @@ from cxrtool.runs import outdated
 from cxrtool.runs.job import Job
 from cxrtool.runs.plan import Plan
 from cxrtool.runs.run import Run, RunRecord
-from cxrtool.splitting.split import make_split
+from cxrtool.splitting.making import make_split
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.keys import key_of
 from cxrtool.store.workspace import Workspace

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from cxrtool.sources import layout, patients, vocabulary
 from cxrtool.sources.accounting import LeftOut
 from cxrtool.sources.choices import Choices
+from cxrtool.sources.conditions import Conditions
 from cxrtool.sources.files import File
 from cxrtool.sources.labelling import Labelling
 from cxrtool.sources.patients import Clue, Kind
-from cxrtool.sources.selection import Conditions
 from cxrtool.sources.source import Image, Source, search_path
 from cxrtool.sources.tables.finding import Tables
 from cxrtool.sources.tables.matching import Joined

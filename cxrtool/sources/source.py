@@ -1,17 +1,17 @@
 """One folder or archive that the user named, sorted into images, tables and what is left out."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cxrtool.errors import CxrError, UsageError
+from cxrtool.errors import CxrError
 from cxrtool.sources import layout, parallel_folders
 from cxrtool.sources.accounting import LeftOut
 from cxrtool.sources.archives import Lister
-from cxrtool.sources.files import File, archive_stem, clean_name
+from cxrtool.sources.files import File
+from cxrtool.sources.naming import source_names
 
 _UNREAD_FORMATS = {
     r"\.np[yz]": "NumPy arrays are not read; save each picture as a PNG file",
@@ -52,18 +52,6 @@ class Source:
 def open_sources(paths: Sequence[Path], stack: ExitStack) -> list[Source]:
     lister = Lister(stack)
     return [_open(path, name, lister.files(path)) for path, name in zip(paths, source_names(paths))]
-
-
-def source_names(paths: Sequence[Path]) -> list[str]:
-    """Each source's own name, with as many parent folders as it takes to tell them apart."""
-    parts = [Path(clean_name(os.path.abspath(path))).parts for path in paths]
-    for bare in (True, False):
-        for depth in range(1, max(map(len, parts)) + 1):
-            names = ["/".join(own[-depth:]) for own in parts]
-            names = [(bare and archive_stem(name)) or name for name in names]
-            if len(set(names)) == len(names):
-                return names
-    raise UsageError("The same source is named twice.")
 
 
 def _open(path: Path, name: str, files: list[File]) -> Source:

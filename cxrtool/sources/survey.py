@@ -13,6 +13,7 @@ from cxrtool.sources import labelling, selection
 from cxrtool.sources.accounting import LeftOut, Mapped
 from cxrtool.sources.candidates import PATTERN_ORIGIN, Candidate, SourceReader
 from cxrtool.sources.choices import Choices
+from cxrtool.sources.conditions import Conditions
 from cxrtool.sources.labelling import Labelling
 from cxrtool.sources.source import Source, open_sources
 from cxrtool.sources.spelling import usual_spellings
@@ -53,7 +54,7 @@ def _survey(sources: Sequence[Source], choices: Choices) -> Survey:
     labellings = {source: labelling.decide(source, tables[source], choices) for source in sources}
     labelling.check_together(list(labellings.values()))
     every = list(dict.fromkeys(joined for own in tables.values() for joined in own.all))
-    conditions = selection.Conditions(choices.where, [joined.table for joined in every])
+    conditions = Conditions(choices.where, [joined.table for joined in every])
 
     found = Survey(
         tables=[joined.table.name for joined in every],

@@ -10,10 +10,9 @@ from cxrtool.sources.tables.roles import named
 from cxrtool.sources.vocabulary import SPLITS
 from cxrtool.splitting.dealing import deal
 from cxrtool.splitting.options import SplitOptions
+from cxrtool.splitting.split import LEFT_OUT, NEVER_TESTED, rows_of_fold
 from cxrtool.store.dataset import Dataset
 from cxrtool.target import Target
-
-_LEFT_OUT, _NEVER_TESTED = -1, -2
 
 
 class Assigned(NamedTuple):
@@ -22,18 +21,11 @@ class Assigned(NamedTuple):
     fold_names: list[str]
 
 
-def rows_of_fold(assignment: np.ndarray, groups: np.ndarray, fold: int) -> tuple[np.ndarray, np.ndarray]:
-    """The training rows and the test rows."""
-    test = assignment == fold
-    # A source's or a given split may divide a patient, who is then kept out of training.
-    return np.flatnonzero((assignment != _LEFT_OUT) & ~np.isin(groups, groups[test])), np.flatnonzero(test)
-
-
 def assign(dataset: Dataset, options: SplitOptions, target: Target, patients: np.ndarray, unit: str) -> Assigned:
     """`unit` says what `patients` numbers, for the message when there are too few."""
     labels = target.encode(dataset.samples["label"])
     used = target.is_used(labels)
-    assignments = np.full((options.repeats, len(labels)), _LEFT_OUT)
+    assignments = np.full((options.repeats, len(labels)), LEFT_OUT)
     if not options.is_random:
         assignments[0, used], names = _fixed_folds(dataset, options.by, used)
         for fold, name in enumerate(names):
@@ -51,7 +43,7 @@ def assign(dataset: Dataset, options: SplitOptions, target: Target, patients: np
         if parts is None:
             units = {name: len(set(groups[labels == label])) for label, name in enumerate(target.classes)}
             raise _too_few(options, units, unit)
-        assignments[repeat, used] = np.where(parts == 0, 0, _NEVER_TESTED) if options.holdout else parts
+        assignments[repeat, used] = np.where(parts == 0, 0, NEVER_TESTED) if options.holdout else parts
     folds = 1 if options.holdout else len(options.shares)
     return Assigned(labels, assignments, [str(fold + 1) for fold in range(folds)])
 
@@ -78,7 +70,7 @@ def _fixed_folds(dataset: Dataset, by: str, used: np.ndarray) -> tuple[np.ndarra
         held_out = next((name for name in ("test", "val") if name in given), None)
         if held_out is None:
             raise UsageError(f"--split given: {dataset.name} has no test folder, and no split column that names one.")
-        return np.where(given == held_out, 0, _NEVER_TESTED), [held_out]
+        return np.where(given == held_out, 0, NEVER_TESTED), [held_out]
     column = by.removeprefix("column=")
     column = next(iter(named(list(dataset.columns), column)), column)
     if by != "source" and column not in dataset.columns:
@@ -88,4 +80,4 @@ def _fixed_folds(dataset: Dataset, by: str, used: np.ndarray) -> tuple[np.ndarra
     if len(names) < 2:
         hint = " If the table names the sources, use --split column=NAME." if by == "source" else ""
         raise UsageError(f"--split {by}: there must be two or more to hold one out, but there is only {names}.{hint}")
-    return np.where(values == "", _NEVER_TESTED, np.searchsorted(names, values)), names
+    return np.where(values == "", NEVER_TESTED, np.searchsorted(names, values)), names

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from platform import node
 
 from cxrtool.errors import Damaged
 from cxrtool.messages import warn
@@ -61,7 +60,9 @@ class Entry:
             if self.exists():
                 return False
             # A folder for each machine, as a shared disk may grant every machine the same lock.
-            folder = self.workspace.scratch(f"building-{self.kind}-{self.key}-{zlib.crc32(node().encode())}")
+            folder = self.workspace.scratch(
+                f"building-{self.kind}-{self.key}-{zlib.crc32(os.uname().nodename.encode())}"
+            )
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             try:

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from cxrtool.messages import warn_once
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -24,6 +22,8 @@ class Busy(Exception):
 
 @contextmanager
 def locked(path: Path, wait: bool = True) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
     with ExitStack() as stack:
         try:
             # The library's own way out is a marker file, which would outlive a killed job on another node.

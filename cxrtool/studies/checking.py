@@ -7,7 +7,7 @@ from cxrtool.ingestion.request import request_key, unchanged
 from cxrtool.records import Record
 from cxrtool.sources.selection import find_classes
 from cxrtool.sources.survey import survey
-from cxrtool.splitting.split import existing_split
+from cxrtool.splitting.making import existing_split
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.workspace import Workspace
 from cxrtool.studies.study import Study, located

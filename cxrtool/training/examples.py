@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cxrtool.preprocessing.components import ComponentCache
-from cxrtool.preprocessing.preprocessor import Normalisation, Preprocessor
+from cxrtool.preprocessing.preprocessor import Preprocessor
+from cxrtool.preprocessing.records import Normalisation
 from cxrtool.store.shards import in_batches
 
 _MOST_RESIDENT_BYTES = 400 * 2**20

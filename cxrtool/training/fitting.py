@@ -20,8 +20,9 @@ from cxrtool.training import loop, search
 from cxrtool.training.examples import Examples
 from cxrtool.training.heads import deep_svm
 from cxrtool.training.heads.head import Goal
-from cxrtool.training.lesson import Fitted, Lesson, Trial
+from cxrtool.training.lesson import Fitted, Lesson
 from cxrtool.training.schedule import Schedule
+from cxrtool.training.search import Trial
 from cxrtool.training.trainer import Trainer
 
 PLAIN_SVM = "plain-svm"

@@ -10,12 +10,12 @@ import numpy as np
 from cxrtool.errors import CxrError
 from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.preprocessing.preprocessor import Preprocessor
-from cxrtool.records import Record
 from cxrtool.splitting.dealing import deal, inner_folds
 from cxrtool.target import Target
 from cxrtool.training.heads.head import Head
 from cxrtool.training.recipe import Recipe
 from cxrtool.training.schedule import Epoch
+from cxrtool.training.search import Trial
 
 if TYPE_CHECKING:
     from cxrtool.backends.network import Network
@@ -50,13 +50,6 @@ class Lesson:
                 "Use more --folds, or --set validation=0 and no search."
             )
         return parts == 1
-
-
-class Trial(Record, frozen=True):
-    """A set of modes that a search tried."""
-
-    modes: tuple[int, ...]
-    score: float
 
 
 @dataclass(frozen=True)

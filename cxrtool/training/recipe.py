@@ -10,9 +10,7 @@ from cxrtool.decompositions.registry import METHODS
 from cxrtool.models.registry import MODELS, USERS_MODEL, ModelSpec
 from cxrtool.models.weights import Backbone
 from cxrtool.plugins import Plugin, is_plugin
-from cxrtool.preprocessing.components import ComponentCache
-from cxrtool.preprocessing.features import FeatureCache
-from cxrtool.preprocessing.preprocessor import InputRecord
+from cxrtool.preprocessing.records import InputRecord
 from cxrtool.records import Record
 from cxrtool.settings import Settings
 from cxrtool.training.schedule import Schedule
@@ -86,10 +84,6 @@ class Recipe(Record, frozen=True):
 
     def plugin(self, trust: Iterable[str | Path]) -> Plugin | None:
         return Plugin.trusted(self.model, str(self.version), trust) if is_plugin(self.model) else None
-
-    def features(self, components: ComponentCache, copy: int = 0) -> list[FeatureCache]:
-        """One for each backbone of a frozen model."""
-        return [FeatureCache(components, backbone, self.frozen.grid, copy) for backbone in self.backbones]
 
     def _part[Part](self, shape: type[Part]) -> Part:
         return msgspec.convert(self.settings, shape, strict=False)

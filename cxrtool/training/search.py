@@ -4,10 +4,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from cxrtool.records import Record
+
 Modes = tuple[int, ...]
 
 _PARENTS = 4
 _COST_OF_A_MODE = 0.005  # Of two sets that score alike, the smaller wins.
+
+
+class Trial(Record, frozen=True):
+    """A set of modes that a search tried."""
+
+    modes: tuple[int, ...]
+    score: float
 
 
 def evolve(

@@ -8,7 +8,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _COMMANDS = (
-    *("ingest", "train", "report", "audit", "evaluate", "predict", "export"),
+    *("ingest", "train", "split", "score", "report", "audit", "evaluate", "predict", "export"),
     *("sweep", "fetch", "demo", "status", "clean"),
 )
 # Loaded on first use, so that the command line starts at once. No package may have one of these names.

@@ -33,6 +33,16 @@ class Target:
     def is_used(self, labels: np.ndarray) -> np.ndarray:
         return labels != UNUSED
 
+    def against_rest(self, name: str) -> Target:
+        return Target((name, f"not {name}"))
+
+    def merged(self, probabilities: np.ndarray, into: Target) -> np.ndarray:
+        """This target's probabilities for `into`, which is itself or one of its classes against the rest."""
+        if into == self:
+            return probabilities
+        own = probabilities[:, self.classes.index(into.classes[0])]
+        return np.column_stack([own, 1 - own])
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         weights = np.exp(logits.astype(float) - logits.max(1, keepdims=True))
         return weights / weights.sum(1, keepdims=True)

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from sklearn.metrics import precision_score
+from sklearn.metrics import balanced_accuracy_score
 
 from tests.support import ROOT, code_blocks, read_csv
 
@@ -21,13 +21,16 @@ def test_one_file_and_one_row_add_a_decomposition_a_model_and_a_metric(ingested)
 
     assert "shallow" in ingested.process("train", "--help").stdout
     ingested.process("train", "--model", "shallow", "--set", "gain=2", "--set", "width=4", "--holdout", 0.5)
-    ingested.process("report")
+    ingested.process("report", "--no-heatmaps")
     report = ingested.work / "report"
     assert (
-        "NPV" in (report / "index.html").read_text() and "on slopes (gain=2.0)" in (report / "methods.txt").read_text()
+        "Youden" in (report / "index.html").read_text()
+        and "of slopes (gain 2.0)" in (report / "methods.txt").read_text()
     )
-    (found,) = [row for row in read_csv(report / "metrics.csv") if row["metric"] == "npv[focal]"]
+    (found,) = [row for row in read_csv(report / "metrics.csv") if row["metric"] == "youden[focal]"]
     is_other = (
         [row[column] != "focal" for row in read_csv(report / "predictions.csv")] for column in ("label", "predicted")
     )
-    assert float(found["low"]) <= float(found["value"]) == pytest.approx(precision_score(*is_other))
+    assert (
+        float(found["low"]) <= float(found["value"]) == pytest.approx(balanced_accuracy_score(*is_other, adjusted=True))
+    )

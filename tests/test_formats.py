@@ -31,7 +31,7 @@ def test_a_released_workspace_gives_the_same_scores(released):
     def by_name(path):
         return {(row["run"], row["metric"]): [row[part] for part in ("value", "low", "high")] for row in read_csv(path)}
 
-    released("report")
+    released("report", "--no-heatmaps")
     found, expected = (by_name(released.folder / each / "metrics.csv") for each in ("work/report", "expected"))
     assert {run for run, _ in expected} == {"network", "frozen", "network@other"}
     assert {name: found[name] for name in expected} == expected

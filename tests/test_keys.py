@@ -32,11 +32,8 @@ def run_study(tool):
     for run in ("network", "head"):
         tool("evaluate", run, "--dataset", "other", "--separate-patients")
     tool("audit", "--dataset", "phantoms")
-    with (
-        mock.patch("cxrtool.reporting.figures.FIGURES", {}),
-        mock.patch("cxrtool.reporting.page.render", lambda *_, **__: ""),
-    ):
-        tool("report", "network", "head")
+    with mock.patch("cxrtool.reporting.page.write", return_value=[]):
+        tool("report", "network", "head", "--no-heatmaps")
 
 
 def keys(tool):

@@ -48,7 +48,7 @@ def test_the_manual_runs_in_jupyter(tmp_path, monkeypatch):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(block) for block in MANUAL])
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=300)
     shown = notebook.cells[0].outputs[-1].data
-    assert "<th>Balanced accuracy</th>" in shown["text/html"] and "m@other" in shown["text/plain"]
+    assert "<th>Balanced accuracy (%)</th>" in shown["text/html"] and "m@other" in shown["text/plain"]
 
 
 def test_a_run_has_the_metrics_of_its_predictions(study):
@@ -62,7 +62,7 @@ def test_a_run_has_the_metrics_of_its_predictions(study):
     assert run.metrics["auc[focal]"] == pytest.approx(auc)
     assert run.intervals["auc[focal]"][0] < auc < run.intervals["auc[focal]"][1]
 
-    report = cxrtool.report(run)
+    report = cxrtool.report(run, no_heatmaps=True)
     assert report.page == tool.work / "report/index.html" and report.sections[0].best == "m"
     for name, sheet in {"metrics": report.metrics, "predictions": report.predictions}.items():
         assert sheet.to_csv() == (tool.work / f"report/{name}.csv").read_text()

@@ -13,6 +13,7 @@ from sklearn import metrics as oracle
 
 from cxrtool.analysis import results, shortcuts
 from cxrtool.reporting import page
+from cxrtool.reporting.pictures import Heatmaps
 from cxrtool.reporting.scores import RunScores
 from cxrtool.reporting.section import Section
 from cxrtool.runs.run import Run
@@ -120,7 +121,8 @@ def test_one_run_gets_a_page_and_no_stale_file_stays(study, tmp_path):
     study("report", "low", "--out", tmp_path, "--positive", "diffuse")
     assert not list(tmp_path.glob("*/2-*")) and (tmp_path / "tables/mine.txt").exists()
     text = in_chromium(tmp_path / "index.html", tmp_path)
-    assert text.index("low reaches a balanced accuracy") < 250 and "Sensitivity (diffuse)" in text
+    assert text.index("low reaches a balanced accuracy") < 250 and "Sensitivity for diffuse (%)" in text
+    assert "Where low looked" in text and "called rightly" in text
 
 
 def test_forty_runs_of_twelve_hostile_classes(tool, tmp_path):
@@ -149,10 +151,12 @@ def test_forty_runs_of_twelve_hostile_classes(tool, tmp_path):
         shortcuts.on_folds(cohort, run.split),
     )
     (out := tmp_path / "out").mkdir()
-    page.write([section], out)
-    assert section.winner is None and "do not clearly beat the shortcuts" in section.shortcut_verdict()
+    page.write([section], out, lambda: [Heatmaps()])
+    assert section.winner is None and section.against_shortcuts[names[-1]].verdict != "better"
     cells = [cell for path in out.rglob("*.csv") for row in read_csv(path) for cell in row.values()]
     assert "'=1+1" in cells and not [cell for cell in cells if re.match(r"=|-\d+\.png", cell)]
     assert r"50\% \$x\_1\$ \textbackslash{}input\{a\}" in (out / "tables/1-ranking.tex").read_text("utf-8")
     text = in_chromium(out / "index.html", tmp_path)
-    assert all(name in text for name in names) and "to under" in text and "split is by image" in text
+    assert (
+        all(name in text for name in names) and "to under" in text and "split is by image" in text and "…" not in text
+    )

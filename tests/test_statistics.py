@@ -4,13 +4,13 @@ from scipy import stats
 from sklearn import metrics as oracle
 
 from benchmarks.copies import CHANGES, altered
-from benchmarks.verdicts import false_winners
 from cxrtool.metrics import curves
 from cxrtool.sources import phantoms
 from cxrtool.splitting import dealing, near_duplicates
 from cxrtool.splitting.groups import join
 from cxrtool.splitting.neighbours import nearest
-from cxrtool.statistics import intervals, significance
+from cxrtool.statistics import intervals
+from cxrtool.statistics.anova import anova
 from cxrtool.statistics.confounds import confounds
 from cxrtool.target import Target
 from cxrtool.training import search
@@ -41,6 +41,8 @@ def test_metrics_equal_scikit_learns(classes):
             f"miss_rate[{label}]": 1 - oracle.recall_score(*pair, **options),
             f"specificity[{label}]": oracle.recall_score(*pair, pos_label=False, **options),
             f"precision[{label}]": oracle.precision_score(*pair, **options),
+            f"npv[{label}]": oracle.precision_score(*pair, pos_label=False, **options),
+            f"brier[{label}]": oracle.mean_squared_error(pair[0], scores[:, label], **options),
             f"f2[{label}]": oracle.fbeta_score(*pair, beta=2, **options),
             f"mcc[{label}]": oracle.matthews_corrcoef(*pair, **options),
             f"auc[{label}]": oracle.roc_auc_score(pair[0], scores[:, label], **options),
@@ -60,17 +62,10 @@ def test_anova_and_tukey(runs, folds, f, p):
     random = np.random.default_rng(0)
     within, means = stats.zscore(random.random((runs, folds)), 1, 1), stats.zscore(random.random(runs), ddof=1)
     scores = within + np.sqrt(f / folds) * means[:, None]
-    found = significance.anova(scores)
+    found = anova(scores)
     assert (found.f, found.p) == pytest.approx((f, p), rel=0.02)
     expected = stats.tukey_hsd(*scores).pvalue
     assert found.tukey == pytest.approx({pair: expected[pair] for pair in found.tukey}, abs=1e-5)
-
-
-def test_the_corrected_t_test_and_holm():
-    differences = np.array([0.02, 0.01, 0.04, -0.01, 0.03])
-    t = stats.ttest_1samp(differences, 0).statistic * np.sqrt(0.2 / (0.2 + 0.25))
-    assert significance.corrected_t_test(differences, 0.25) == pytest.approx(2 * stats.t.sf(t, 4))
-    assert significance.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
 
 
 def test_the_bootstrap_draws_patients():
@@ -92,12 +87,6 @@ def test_a_perfect_score_keeps_the_doubt_of_its_patients():
         ("balanced_accuracy", 5, 5),
     ]:
         assert found[metric].interval == pytest.approx(tuple(stats.binomtest(right, of).proportion_ci()))
-    assert (found["accuracy"] - found["accuracy"]).interval == (0, 0)
-
-
-def test_equal_models_seldom_have_a_winner_and_a_better_one_does():
-    assert false_winners(runs=2, folds=5, trials=60) <= 0.08
-    assert false_winners(runs=2, folds=5, trials=10, advantage=2.0) >= 0.7
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -55,7 +55,7 @@ def test_the_map_finds_the_lesion_and_the_mode_that_shows_it(trained):
     images, lesions = zip(*(phantoms.draw("focal", random) for _ in range(20)))
     components = cxrtool.decompose(to_squares(np.stack(images), 48), "ewt")
     model = cxrtool.load_run("run", trained.work)
-    heat, shares = Explainer(model, model.predictors(), trained.folder).maps(components, np.ones(20, int))
+    heat, shares = Explainer(model).maps(components, np.ones(20, int), model.predictors())
     peaks = np.array([np.unravel_index(each.argmax(), each.shape) for each in heat]) / 64
     assert np.mean(np.hypot(*(peaks - lesions).T) < 0.15) >= 0.85
     assert shares[1].mean() > shares[5].mean() and shares[1] + shares[5] == pytest.approx(1)
@@ -78,6 +78,8 @@ def test_evaluate_leaves_out_copies_and_their_patients(trained, tmp_path):
     assert len(trained.json("report")["sections"]) == 2
     scored = {row["file"] for row in read_csv(trained.work / "report/predictions.csv") if row["run"] == "run@other"}
     assert len(scored) == 18 and "focal/focal-0001.png" not in scored
+
+    assert [section["best"] for section in trained.json("report", "run@other")["sections"]] == ["run@other"]
 
     # New images of training patients, in the source that training used.
     for at, name in enumerate(["clear/clear-0000.png", "focal/focal-0000.png", "clear/new.png", "focal/new.png"]):

@@ -9,33 +9,22 @@ import numpy as np
 from msgspec.structs import replace
 
 from cxrtool.analysis import results, shortcuts
-from cxrtool.analysis.pages import make_page
+from cxrtool.analysis.findings import Findings
 from cxrtool.errors import CxrError
 from cxrtool.messages import count, listing, warn
-from cxrtool.records import Record
+from cxrtool.reporting.pictures import thumbnail_uri
+from cxrtool.reporting.table import ReportTable
+from cxrtool.reporting.templating import render
+from cxrtool.sources.tables.roles import is_origin
 from cxrtool.splitting import duplicates, groups
 from cxrtool.splitting.making import make_split
 from cxrtool.splitting.near_duplicates import Pairs
 from cxrtool.splitting.options import SplitOptions
-from cxrtool.statistics.confounds import Confound, confounds
+from cxrtool.statistics.confounds import confounds
 from cxrtool.statistics.shortcuts import DESCRIPTIONS
 from cxrtool.store.dataset import Dataset
 
 _MOST_PICTURED = 48
-
-
-class Audit(Record, frozen=True):
-    dataset: str
-    against: str | None
-    duplicates: list[list[str]]  # The files of each group of near-duplicates.
-    duplicate_pairs: int
-    duplicates_across_classes: int
-    overlap: list[list[str]]  # Pairs of a file here and one of the other dataset.
-    overlapping_images: int
-    patients_in_several_classes: dict[str, list[str]]
-    confounds: list[Confound]
-    shortcuts: dict[str, float]  # Balanced accuracies.
-    findings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,19 +34,11 @@ class _PicturedPair:
     names: list[str]
 
 
-def audit_dataset(dataset: Dataset, against: Dataset | None, out: Path) -> Audit:
-    inputs = [each.reference for each in (dataset, against) if each]
-    return make_page(dataset.workspace, "audit", inputs, lambda folder: _write(dataset, against, folder), Audit, out)
-
-
-def _write(dataset: Dataset, against: Dataset | None, folder: Path) -> Audit:
-    from cxrtool.reporting.page import render
-    from cxrtool.reporting.tables import ReportTable
-
+def write_audit(dataset: Dataset, against: Dataset | None, folder: Path) -> Findings:
     files, other = dataset.samples["file"], against or dataset
     within, between = duplicates.within(dataset), duplicates.between(dataset, against) if against else []
     copies = [own for own in groups.members(groups.join(len(dataset), [pair[:2] for pair in within])) if len(own) > 1]
-    audit = Audit(
+    audit = Findings(
         dataset=dataset.name,
         against=against.name if against else None,
         duplicates=[[files[row] for row in own] for own in copies],
@@ -104,7 +85,7 @@ def _shortcuts(dataset: Dataset) -> dict[str, float]:
     return {}
 
 
-def _findings(dataset: Dataset, audit: Audit) -> Iterator[str]:
+def _findings(dataset: Dataset, audit: Findings) -> Iterator[str]:
     if copies := audit.duplicates:
         yield (
             f"Near-duplicates: {count(sum(map(len, copies)), 'image')} in {count(len(copies), 'group')}, "
@@ -118,10 +99,18 @@ def _findings(dataset: Dataset, audit: Audit) -> Iterator[str]:
         yield f"Patients in several classes: {len(audit.patients_in_several_classes):,}."
     if dataset.patient_warning:
         yield dataset.patient_warning
+    has_origins = len(set(dataset.samples["source"])) > 1 or any(
+        is_origin(name) and any(values) for name, values in dataset.columns.items()
+    )
     if differing := listing(each.property for each in audit.confounds):
         yield f"The classes differ in: {differing}."
     else:
-        yield "The classes are alike in source, size, shape and format."
+        yield f"The classes are alike in {'source, ' if has_origins else ''}size, shape and format."
+    if not has_origins:
+        yield (
+            "Where each image comes from is unknown, so the classes may still come from different hospitals. "
+            "A column called hospital in the label table lets cxrtool check that."
+        )
     for name, score in audit.shortcuts.items():
         yield (
             f"Shortcut: {score:.1%} balanced accuracy from {DESCRIPTIONS[name]}; "
@@ -130,8 +119,6 @@ def _findings(dataset: Dataset, audit: Audit) -> Iterator[str]:
 
 
 def _pictured(pairs: Pairs, first: Dataset, second: Dataset) -> Iterator[_PicturedPair]:
-    from cxrtool.reporting.pictures import thumbnail_uri
-
     ordered = sorted(pairs, key=lambda pair: -pair[2])
     for at in np.linspace(0, len(pairs) - 1, min(len(pairs), _MOST_PICTURED)).round().astype(int):
         sides = list(zip((first, second), ordered[at][:2]))

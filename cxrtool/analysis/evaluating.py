@@ -24,31 +24,36 @@ from cxrtool.store.dataset import Dataset
 from cxrtool.store.entry import VALUE
 from cxrtool.store.keys import key_of, stage_key
 from cxrtool.store.shards import in_batches
-from cxrtool.target import UNUSED
+from cxrtool.target import UNUSED, Target
 from cxrtool.training.frozen import feature_caches
 
 
 def evaluate_run(
     run: Run, dataset: Dataset, matching: Matching, classes: Sequence[str] = (), trust: Sequence[str | Path] = ()
 ) -> Evaluation:
+    run.require_model()
     if dataset.record.content == run.dataset.record.content:
         raise UsageError(f"{run.name} was trained on {dataset.name}. Name another dataset with --dataset.")
     _require_same_window(run, dataset)
-    mapping = _map_classes(run, dataset, selection.parse_map(matching.map), classes)
+    target = run.split.target
+    if matching.against_rest:
+        target = target.against_rest(selection.find_class(matching.against_rest, target.classes, "--against-rest"))
+    mapping = _map_classes(run, dataset, target, selection.parse_map(matching.map), classes)
 
     def write(folder: Path) -> None:
         model = TrainedModel(Parts.of_run(run), trust)
-        labels = model.target.encode(dataset.samples["label"], mapping)
-        patients, wanted = duplicates.groups_of(dataset), model.target.is_used(labels)
+        labels = target.encode(dataset.samples["label"], mapping)
+        patients, wanted = duplicates.groups_of(dataset), target.is_used(labels)
         copies, relatives = overlap(run.dataset, run.split, dataset, patients, matching.separate_patients)
         labels[relatives] = UNUSED
-        rows = np.flatnonzero(model.target.is_used(labels))
+        rows = np.flatnonzero(target.is_used(labels))
         tested = Tested(
             near_duplicates=int((copies & wanted).sum()),
             same_patient=int((relatives & ~copies & wanted).sum()),
             images=len(rows),
             samples=key_of(dataset.record.content, labels.tolist()),
             map=mapping,
+            classes=target.classes if matching.against_rest else None,
         )
         if not len(rows):
             advice = " If the two datasets only number their patients alike, add --separate-patients."
@@ -56,10 +61,13 @@ def evaluate_run(
                 f"Nothing is left to score: every image of {dataset.name} is a training image or of a training patient."
                 + (advice if tested.same_patient and not matching.separate_patients else "")
             )
-        np.savez(folder / SCORES_FILE, **Scored(labels, patients, _score(model, dataset, rows))._asdict())
+        probabilities = run.split.target.merged(_score(model, dataset, rows), target)
+        np.savez(folder / SCORES_FILE, **Scored(labels, patients, probabilities)._asdict())
         (folder / VALUE).write_text(to_json(tested))
 
-    key = stage_key("scores", run.record.folds, run.dataset.key, dataset.key, mapping, matching.separate_patients)
+    key = stage_key(
+        "scores", run.record.folds, run.dataset.key, dataset.key, target, mapping, matching.separate_patients
+    )
     record = EvaluationRecord(name=f"{run.name}@{dataset.name}", run=run.record, dataset=dataset.reference, key=key)
     evaluation = Evaluation(run.workspace, record)
     with run.workspace.in_use():
@@ -99,20 +107,28 @@ def _cached_features(model: TrainedModel, dataset: Dataset) -> np.ndarray | None
     return np.hstack([cache.load() for cache in caches]) if all(cache.is_complete for cache in caches) else None
 
 
-def _map_classes(run: Run, dataset: Dataset, renames: Mapping[str, str], only: Sequence[str]) -> dict[str, str]:
-    """The run's class for each chosen class of the dataset. Case and punctuation do not matter."""
-    classes = run.split.target.classes
-    known = {label_key(name): name for name in classes}
+def _map_classes(
+    run: Run, dataset: Dataset, target: Target, renames: Mapping[str, str], only: Sequence[str]
+) -> dict[str, str]:
+    """The target's class for each chosen class of the dataset. Case and punctuation do not matter."""
+    classes, is_against_rest = target.classes, target != run.split.target
+    known = {label_key(name): name for name in classes} | {name: name for name in classes}
     renamed = selection.rename(dataset.classes, renames)
-    mapping = {
-        name: renamed[name] if renamed[name] in classes else known.get(label_key(renamed[name]), "")
-        for name in selection.find_classes(only or ["*"], dataset.classes, "--classes")
-        if name in renamed
-    }
-    if unknown := [name for name, known_as in mapping.items() if not known_as]:
+    chosen = [name for name in selection.find_classes(only or ["*"], dataset.classes, "--classes") if name in renamed]
+    mapping = {name: known.get(renamed[name]) or known.get(label_key(renamed[name]), "") for name in chosen}
+    unknown = [name for name, known_as in mapping.items() if not known_as]
+    if is_against_rest and classes[0] not in mapping.values():
         raise UsageError(
-            f"{run.name} knows {listing(classes)}, "
-            f"but {dataset.name} has {listing(renamed[name] for name in unknown)}. "
-            f'Map each, as in --map "{unknown[0]}={classes[0]}", or leave it out with --classes.'
+            f"--against-rest {classes[0]}: {dataset.name} has {listing(chosen)}. "
+            f'Say which of them it is, as in --map "{dataset.classes[0]}={classes[0]}".'
+        )
+    if is_against_rest:
+        return mapping | dict.fromkeys(unknown, classes[1])
+    if unknown:
+        raise UsageError(
+            f"{run.name} knows {listing(classes)}, but {dataset.name} has "
+            f"{listing(renamed[name] for name in unknown)}. "
+            f'Map each, as in --map "{unknown[0]}={classes[0]}", or leave it out with --classes. '
+            f"To score one class against all others, add --against-rest {classes[0]}."
         )
     return mapping

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cxrtool.analysis.pages import make_page
-from cxrtool.errors import CxrError
+from cxrtool.errors import CxrError, UsageError
 from cxrtool.messages import listing, warn
+from cxrtool.reporting.options import Question
 from cxrtool.reporting.summary import Summary
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.run import Run
@@ -20,55 +22,111 @@ if TYPE_CHECKING:
     from cxrtool.reporting.section import Section
 
 
-def choose_runs(workspace: Workspace, names: Sequence[str]) -> list[Run]:
-    """Those that the names or patterns fit, or without any, all that are finished."""
-    every = {run.name: run for run in Run.all(workspace)}
-    if names:
-        wanted = set()
-        for name in names:
-            fitting = [name] if name in every else [known for known in every if matches(name, known)]
-            wanted.update(fitting or [Run.names(workspace).require(name).name])
-        return [Run.named(workspace, name) for name in sorted(wanted)]
-    finished = [run for run in every.values() if run.is_finished]
-    if unfinished := set(every) - {run.name for run in finished}:
+@dataclass(frozen=True)
+class Subjects:
+    runs: list[Run]
+    evaluations: list[Evaluation]
+
+
+def choose(workspace: Workspace, names: Sequence[str], baseline: str | None, dataset: str | None) -> Subjects:
+    """What the names or patterns fit, or without any, all that is finished. A run brings its evaluations."""
+    runs = {run.name: run for run in Run.all(workspace)}
+    evaluations = {each.name: each for each in Evaluation.all(workspace)}
+
+    def fitting(name: str) -> list[str]:
+        if name in runs or name in evaluations:
+            return [name]
+        if name.rpartition("/")[0] in runs:  # A variant, as the report prints it.
+            return [name.rpartition("/")[0]]
+        found = [known for known in (*runs, *evaluations) if matches(name, known)]
+        return found or [(Evaluation if "@" in name else Run).names(workspace).require(name).name]
+
+    wanted = {found for name in names for found in fitting(name)} if names else _finished(workspace, runs)
+    for name in fitting(baseline) if baseline else []:
+        # Beside evaluations alone, the baseline is its evaluation on the same datasets.
+        datasets = {evaluations[each].dataset.name for each in wanted & evaluations.keys()}
+        wanted |= {name} if wanted & runs.keys() or name in evaluations else {f"{name}@{each}" for each in datasets}
+    chosen = Subjects(
+        [Run.named(workspace, name) for name in runs if name in wanted and dataset in (None, runs[name].dataset.name)],
+        [
+            each
+            for each in evaluations.values()
+            if {each.name, each.run.name} & wanted and dataset in (None, each.run.dataset.name)
+        ],
+    )
+    if not chosen.runs and not chosen.evaluations:
+        raise UsageError(f"--dataset {dataset}: none of these runs was trained on it. See cxrtool status.")
+    return chosen
+
+
+def write_report(
+    workspace: Workspace, subjects: Subjects, question: Question, out: Path, trust: tuple[Path, ...] | None
+) -> list[Summary]:
+    """Without `trust`, not even an empty one, no heat maps are drawn."""
+
+    def write(folder: Path) -> list[Summary]:
+        from cxrtool.analysis import heatmaps
+        from cxrtool.reporting.pictures import Heatmaps
+
+        found = sections(subjects, question, with_shortcuts=False)
+        with heatmaps.drawing([] if trust is None else found, trust or ()) as collect:
+            from cxrtool.reporting import page
+
+            return page.write(sections(subjects, question), folder, lambda: collect() or [Heatmaps()] * len(found))
+
+    every = [*subjects.runs, *(each.run for each in subjects.evaluations)]
+    inputs = (
+        [each.record for each in subjects.runs],
+        [each.record for each in subjects.evaluations],
+        [file_digest(fold.entry.path / MANIFEST) for run in every for fold in run.folds],
+        question,
+        None if trust is None else [file_digest(path) for path in trust],
+    )
+    return make_page(workspace, "report", inputs, write, list[Summary], out)
+
+
+def sections(subjects: Subjects, question: Question, with_shortcuts: bool = True) -> list[Section]:
+    from cxrtool.analysis import results, shortcuts
+    from cxrtool.reporting.section import Section
+
+    by_split, by_test = defaultdict(list), defaultdict(list)
+    for run in subjects.runs:
+        by_split[run.split.record.id].append(run)
+    for evaluation in subjects.evaluations:
+        by_test[evaluation.run.split.record.id, evaluation.tested.samples, evaluation.tested.classes].append(evaluation)
+
+    found = []
+    for own in sorted(by_split.values(), key=lambda own: (own[0].dataset.name, own[0].split.record.by, -len(own))):
+        cohort = results.cohort_of(own[0].dataset, own[0].split)
+        runs = [scores for run in own for scores in results.scores_of(run, cohort)]
+        found.append(
+            Section(cohort, runs, shortcuts.on_folds(cohort, own[0].split) if with_shortcuts else [], question)
+        )
+    for tests in by_test.values():
+        cohort, first = results.external_cohort(tests[0]), tests[0].run
+        runs = [results.external_scores(evaluation, cohort) for evaluation in tests]
+        baselines = shortcuts.external(first.dataset, first.split, cohort) if with_shortcuts else []
+        found.append(Section(cohort, runs, baselines, question))
+    _check(found, question)
+    return found
+
+
+def _check(found: Sequence[Section], question: Question) -> None:
+    """Ranking checks the metric and the unit."""
+    compared = [section for section in found if len(section.ranked) > 1]
+    if question.baseline and not any(section.baseline for section in compared):
+        raise UsageError(
+            f"--baseline {question.baseline}: no other run here shares its images, classes and folds, "
+            "so none can be tested against it."
+        )
+
+
+def _finished(workspace: Workspace, runs: dict[str, Run]) -> set[str]:
+    finished = {name for name, run in runs.items() if run.is_finished}
+    if unfinished := runs.keys() - finished:
         warn(
             f"Left out, as unfinished or damaged: {listing(sorted(unfinished))}. The same train command resumes a run."
         )
     if not finished:
         raise CxrError(f"There is no finished run in {workspace.root}. Make one with: cxrtool train")
     return finished
-
-
-def write_report(
-    runs: Sequence[Run], evaluations: Sequence[Evaluation], positive: str | None, out: Path
-) -> list[Summary]:
-    def write(folder: Path) -> list[Summary]:
-        from cxrtool.reporting import page
-
-        return page.write(_sections(runs, evaluations, positive), folder)
-
-    records = [run.record for run in runs], [each.record for each in evaluations]
-    scores = [file_digest(fold.entry.path / MANIFEST) for run in runs for fold in run.folds]
-    return make_page(runs[0].workspace, "report", (records, scores, positive), write, list[Summary], out)
-
-
-def _sections(runs: Sequence[Run], evaluations: Sequence[Evaluation], positive: str | None) -> list[Section]:
-    from cxrtool.analysis import results, shortcuts
-    from cxrtool.reporting.section import Section
-
-    by_split, by_test = defaultdict(list), defaultdict(list)
-    for run in runs:
-        by_split[run.split.record.id].append(run)
-    for evaluation in evaluations:
-        by_test[evaluation.run.split.record.id, evaluation.tested.samples].append(evaluation)
-
-    sections = []
-    for own in sorted(by_split.values(), key=lambda own: (own[0].dataset.name, own[0].split.record.by, -len(own))):
-        cohort = results.cohort_of(own[0].dataset, own[0].split)
-        found = [scores for run in own for scores in results.scores_of(run, cohort)]
-        sections.append(Section(cohort, found, shortcuts.on_folds(cohort, own[0].split), positive))
-    for tests in by_test.values():
-        cohort, first = results.external_cohort(tests[0]), tests[0].run
-        found = [results.external_scores(evaluation, cohort) for evaluation in tests]
-        sections.append(Section(cohort, found, shortcuts.external(first.dataset, first.split, cohort), positive))
-    return sections

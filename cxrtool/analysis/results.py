@@ -1,7 +1,5 @@
 """The stored scores of runs and evaluations."""
 
-import numpy as np
-
 from cxrtool.reporting.scores import Cohort, External, RunScores
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.fold import OWN_SCORES
@@ -9,11 +7,11 @@ from cxrtool.runs.run import Run
 from cxrtool.splitting.split import Split
 from cxrtool.statistics.intervals import FoldScores
 from cxrtool.store.dataset import Dataset
+from cxrtool.target import Target
 
 
 def cohort_of(dataset: Dataset, split: Split) -> Cohort:
-    trained, tested = np.array([list(map(len, split.rows(*place))) for place in split.places]).sum(0)
-    return Cohort(dataset, split.target, split.labels, split.patients, split.record, tested / trained)
+    return Cohort(dataset, split.target, split.labels, split.patients, split.record)
 
 
 def scores_of(run: Run, cohort: Cohort | None = None) -> list[RunScores]:
@@ -26,7 +24,7 @@ def scores_of(run: Run, cohort: Cohort | None = None) -> list[RunScores]:
             cohort,
             [FoldScores(*place, rows, by_head[head]) for place, (rows, by_head) in zip(run.split.places, stored)],
             run.record,
-            [fold.record for fold in run.folds],
+            [fold.record for fold in run.folds if run.record.recipe],
             is_variant=head != OWN_SCORES,
         )
         for head in stored[0][1]
@@ -34,12 +32,12 @@ def scores_of(run: Run, cohort: Cohort | None = None) -> list[RunScores]:
 
 
 def external_cohort(evaluation: Evaluation) -> Cohort:
-    run, (labels, patients, _) = evaluation.run, evaluation.scored
-    external = External(run.dataset.name, evaluation.tested)
-    return Cohort(evaluation.dataset, run.split.target, labels, patients, run.split.record, 0, external)
+    run, (labels, patients, _), tested = evaluation.run, evaluation.scored, evaluation.tested
+    target = Target(tested.classes) if tested.classes else run.split.target
+    return Cohort(evaluation.dataset, target, labels, patients, run.split.record, External(run.dataset.name, tested))
 
 
 def external_scores(evaluation: Evaluation, cohort: Cohort | None = None) -> RunScores:
-    cohort, run = cohort or external_cohort(evaluation), evaluation.run
+    cohort, internal = cohort or external_cohort(evaluation), scores_of(evaluation.run)[0]
     folds = [FoldScores(1, 1, cohort.rows, evaluation.scored.probabilities)]
-    return RunScores(evaluation.name, cohort, folds, run.record, [fold.record for fold in run.folds])
+    return RunScores(evaluation.name, cohort, folds, internal.run, internal.training, internal=internal)

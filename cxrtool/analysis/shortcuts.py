@@ -58,7 +58,8 @@ def _scores(trained_on: Dataset, split: Split, cohort: Cohort, trials: Sequence[
 
     def folds(name: str) -> list[FoldScores]:
         stored = (np.load(entry.file(f"{name}-{at}.npy")) for at in range(len(trials)))
-        return [FoldScores(*trial.place, trial.test, probabilities) for trial, probabilities in zip(trials, stored)]
+        merged = (split.target.merged(probabilities, cohort.target) for probabilities in stored)
+        return [FoldScores(*trial.place, trial.test, probabilities) for trial, probabilities in zip(trials, merged)]
 
     key = stage_key("shortcuts", split.record.id, trained_on.key, cohort.dataset.key, tested)
     entry = Entry(trained_on.workspace, "shortcuts", key)

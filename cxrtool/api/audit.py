@@ -1,4 +1,7 @@
-from cxrtool.analysis.auditing import audit_dataset
+from pathlib import Path
+
+from cxrtool.analysis.findings import Findings
+from cxrtool.analysis.pages import make_page
 from cxrtool.api.command import command
 from cxrtool.api.options import Audit
 from cxrtool.api.outcome import Done
@@ -28,5 +31,12 @@ def audit(options: Audit) -> Done:
                 f"--against {dataset.name}: name another dataset. Without it, audit looks within this one."
             )
         out = options.out or workspace.output(f"audit/{file_name(dataset.name)}")
-        found, page = audit_dataset(dataset, against, out), out / "index.html"
+
+        def write(folder: Path) -> Findings:
+            from cxrtool.analysis.auditing import write_audit
+
+            return write_audit(dataset, against, folder)
+
+        inputs = [each.reference for each in (dataset, against) if each]
+        found, page = make_page(workspace, "audit", inputs, write, Findings, out), out / "index.html"
     return Done.of([*found.findings, f"Pictures and details: {page}"], found, page=page)

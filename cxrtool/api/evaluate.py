@@ -7,7 +7,7 @@ from cxrtool.api.command import command
 from cxrtool.api.options import Evaluate
 from cxrtool.api.outcome import Block
 from cxrtool.api.scored import Scored
-from cxrtool.messages import count
+from cxrtool.messages import count, listing
 from cxrtool.reporting.scores import RunScores
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.run import Run
@@ -33,6 +33,8 @@ class EvaluatedRun(Scored):
             f"{self._headline['balanced_accuracy']:.1%}, accuracy {self._headline['accuracy']:.1%}. "
             "It is added to the report."
         )
+        if self._evaluation.tested.classes:
+            yield f"Counted {listing(f'{old} as {new}' for old, new in self._evaluation.tested.map.items())}."
         yield (
             f"Left out: {count(self.near_duplicates, 'near-duplicate')} of training images, and "
             f"{count(self.same_patient, 'other image')} of their patients or of training patients."

@@ -10,7 +10,9 @@ from cxrtool.errors import UsageError
 from cxrtool.execution.options import Hardware
 from cxrtool.ingestion.options import IngestOptions
 from cxrtool.options import argument, option
+from cxrtool.reporting.options import Question
 from cxrtool.runs.options import RunOptions, dataset_option, positive_option
+from cxrtool.splitting.options import SplitOptions
 
 
 def _trust_option() -> tuple[Path, ...]:
@@ -57,13 +59,41 @@ class Train(InWorkspace):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Split(InWorkspace):
+    """Write the folds as a table, to train a model elsewhere."""
+
+    dataset: str | None = dataset_option()
+    out: Path | None = option(None, "The file for the folds.", metavar="CSV", shown="standard output")
+    splitting: SplitOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(InWorkspace):
+    """Make a run of predictions from elsewhere.
+
+    The table has the columns file, p_CLASS for each class, and if you have them, fold and repeat. cxrtool finds the
+    split that they belong to, so the options that draw one are seldom needed.
+    """
+
+    file: Path = argument("The table of predictions.", metavar="CSV")
+    name: str | None = option(None, "The run's name.", shown="the table's")
+    dataset: str | None = dataset_option()
+    positive: str | None = positive_option()
+    splitting: SplitOptions
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report(InWorkspace):
     """Compare runs; all of them by default."""
 
-    runs: tuple[str, ...] = argument("The runs to compare. * stands for any text.", (), metavar="[RUN]...")
+    runs: tuple[str, ...] = argument(
+        "The runs or evaluations to compare. * stands for any text.", (), metavar="[RUN]..."
+    )
     dataset: str | None = option(None, "Only the runs that were trained on this one.", metavar="NAME")
     out: Path | None = _out_option("report")
-    positive: str | None = positive_option()
+    question: Question
+    no_heatmaps: bool = option(False, "Leave out the Grad-CAM examples, which take seconds to draw.")
+    trust: tuple[Path, ...] = _trust_option()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,5 +190,8 @@ class Clean(InWorkspace):
     dry_run: bool = option(False, "Only say what would be freed.")
 
 
-_EVERY = (Ingest, Decompose, Train, Report, Audit, Evaluate, Predict, Export, Sweep, Fetch, Demo, Status, Clean)
+_EVERY = (
+    *(Ingest, Decompose, Train, Split, Score, Report, Audit, Evaluate, Predict, Export),
+    *(Sweep, Fetch, Demo, Status, Clean),
+)
 COMMANDS: dict[str, type] = {options.__name__.lower(): options for options in _EVERY}

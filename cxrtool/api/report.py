@@ -1,55 +1,58 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cxrtool.analysis.reports import choose_runs, write_report
+from cxrtool.analysis.reports import Subjects, choose, sections, write_report
 from cxrtool.api.command import command
 from cxrtool.api.options import Report
 from cxrtool.api.outcome import Block, Outcome
-from cxrtool.errors import UsageError
 from cxrtool.records import plain
+from cxrtool.reporting.options import Question
 from cxrtool.reporting.summary import Summary
-from cxrtool.runs.evaluation import Evaluation
-from cxrtool.runs.run import Run
-from cxrtool.sources.selection import find_classes
+from cxrtool.sources.selection import find_class
 from cxrtool.store.workspace import Workspace
 from cxrtool.tabular import Sheet
 
 if TYPE_CHECKING:
-    from cxrtool.reporting.scores import RunScores
+    from cxrtool.reporting.section import Section
 
 
 @dataclass(frozen=True, repr=False)
 class WrittenReport(Outcome):
     page: Path
     sections: list[Summary]
-    _runs: list[Run]
-    _evaluations: list[Evaluation]
+    _subjects: Subjects
+    _question: Question
 
     @cached_property
     def metrics(self) -> Sheet:
         """The rows of metrics.csv."""
-        from cxrtool.reporting import long_tables
+        from cxrtool.reporting.long_tables import METRICS_HEADER, run_rows
+        from cxrtool.reporting.operating import operating_points
 
-        return Sheet(long_tables.METRICS_HEADER, list(long_tables.metric_rows(self._scores)))
+        return Sheet(METRICS_HEADER, [row for each in self._scored for row in run_rows(each, operating_points(each))])
+
+    @cached_property
+    def comparisons(self) -> Sheet:
+        """The rows of comparisons.csv."""
+        from cxrtool.reporting.long_tables import COMPARISONS_HEADER, comparison_rows
+
+        return Sheet(COMPARISONS_HEADER, list(comparison_rows(self._scored)))
 
     @cached_property
     def predictions(self) -> Sheet:
         """The rows of predictions.csv."""
-        from cxrtool.reporting import long_tables
+        from cxrtool.reporting.long_tables import predictions
 
-        header, rows = long_tables.predictions(self._scores)
+        header, rows = predictions([scores for section in self._scored for scores in section.ranked])
         return Sheet(header, list(rows))
 
     def blocks(self) -> Iterator[Block]:
         for number, section in enumerate(self.sections):
-            header, *rows = section.ranking
-            # Only the first interval, so that the table fits a terminal.
-            brief = [[*row[:3], *(cell.partition(" (")[0] for cell in row[3:6])] for row in rows]
             yield f"\n{section.title}" if number else section.title
-            yield from (Sheet(header[:6], brief), section.verdict, section.shortcut_verdict)
+            yield from (_in_brief(section), section.verdict, section.shortcut_verdict)
             if anova := section.anova:
                 yield f"ANOVA over folds: F({anova.between}, {anova.within}) = {anova.f:.2f}, p = {anova.p:.3g}."
             yield from section.cautions
@@ -59,11 +62,8 @@ class WrittenReport(Outcome):
         return {"report": str(self.page), "sections": plain(self.sections)}
 
     @cached_property
-    def _scores(self) -> list[RunScores]:
-        from cxrtool.analysis import results
-
-        found = [scores for run in self._runs for scores in results.scores_of(run)]
-        return found + [results.external_scores(each) for each in self._evaluations]
+    def _scored(self) -> list[Section]:
+        return sections(self._subjects, self._question, with_shortcuts=False)
 
 
 @command
@@ -72,18 +72,26 @@ def report(options: Report) -> WrittenReport:
     Returns
     -------
     WrittenReport
-        It has `page`, `sections` with their verdicts, `metrics` and `predictions`.
+        It has `page`, `sections` with their verdicts, `metrics`, `comparisons` and `predictions`.
 
     Examples
     --------
     >>> cxrtool.report("fusion", "multiscale*", out="paper").sections[0].verdict
     """
     with Workspace.open(options.workspace).for_reading() as workspace:
-        runs = [run for run in choose_runs(workspace, options.runs) if options.dataset in (None, run.dataset.name)]
-        if not runs:
-            raise UsageError(f"--dataset {options.dataset}: none of these runs was trained on it. See cxrtool status.")
-        evaluations = [each for each in Evaluation.all(workspace) if each.run.name in {run.name for run in runs}]
-        classes = sorted({name for run in runs for name in run.split.target.classes})
-        positive = find_classes([options.positive], classes, "--positive")[0] if options.positive else None
+        question = options.question
+        subjects = choose(workspace, options.runs, question.baseline, options.dataset)
+        if question.positive:
+            runs = [*subjects.runs, *(each.run for each in subjects.evaluations)]
+            classes = sorted({name for run in runs for name in run.split.target.classes})
+            question = replace(question, positive=find_class(question.positive, classes, "--positive"))
         out = options.out or workspace.output("report")
-        return WrittenReport(out / "index.html", write_report(runs, evaluations, positive, out), runs, evaluations)
+        summaries = write_report(workspace, subjects, question, out, None if options.no_heatmaps else options.trust)
+        return WrittenReport(out / "index.html", summaries, subjects, question)
+
+
+def _in_brief(section: Summary) -> Sheet:
+    """The ranking's first columns, with only the endpoint's interval, so that it fits a terminal."""
+    header, *rows = section.ranking
+    titles = [*header[:3], *(title.replace(f" for {section.positive}", "") for title in header[3:6])]
+    return Sheet(titles, [[*row[:3], *(cell.partition(" (")[0] for cell in row[3:6])] for row in rows])

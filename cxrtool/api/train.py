@@ -11,6 +11,7 @@ from cxrtool.api.outcome import Block
 from cxrtool.api.scored import Scored
 from cxrtool.errors import CxrError
 from cxrtool.execution.execute import execute
+from cxrtool.reporting.measure import BALANCED_ACCURACY
 from cxrtool.reporting.prose import split_in_words
 from cxrtool.reporting.scores import RunScores
 from cxrtool.runs.plan import Plan
@@ -51,13 +52,17 @@ class TrainedRun(Scored):
             yield f"{self.name} is with Slurm."
             return
         scores, headline = self._scores, self._headline
-        yield f"{self.name} on {self.dataset}, {scores.protocol} protocol, trained on {', '.join(self._devices)}"
+        if scores.run.recipe:
+            yield f"{self.name} on {self.dataset}, {scores.protocol} protocol, trained on {', '.join(self._devices)}"
+        else:
+            assumed = "" if scores.run.has_own_folds else " It names no folds, so it is compared on this split."
+            yield f"{self.name} on {self.dataset}, from the predictions in {scores.run.table}.{assumed}"
         yield f"Split: {split_in_words(scores.cohort.split, scores.cohort.dataset.record)}"
         yield (
             f"Balanced accuracy {headline['balanced_accuracy']:.1%}, accuracy {headline['accuracy']:.1%}, "
             "pooled over test folds"
         )
-        yield f"Balanced accuracy by fold: {' '.join(f'{score:.1%}' for score in scores.by_fold)}"
+        yield f"Balanced accuracy by fold: {' '.join(f'{score:.1%}' for score in scores.by_fold(BALANCED_ACCURACY))}"
 
     def to_dict(self) -> dict[str, Any]:
         if not self.finished:
@@ -69,7 +74,7 @@ class TrainedRun(Scored):
             "classes": self.classes,
             "protocol": self._scores.protocol,
             **self._headline,
-            "fold_balanced_accuracy": self._scores.by_fold.tolist(),
+            "fold_balanced_accuracy": self._scores.by_fold(BALANCED_ACCURACY).tolist(),
             "devices": self._devices,
         }
 

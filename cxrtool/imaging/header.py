@@ -8,6 +8,9 @@ class Header:
     patient: str = ""
     name_digest: str = ""  # Equal for equal patient names. The name itself is never kept.
     sex: str = ""
+    age: str = ""
+    view: str = ""
+    institution: str = ""
     origin: str = ""  # The institution and the manufacturer.
     date: str = ""
     study_id: str = ""

@@ -30,18 +30,17 @@ class _Explained:
 
 
 class Explainer:
-    """Draws into a scratch folder, so that the user's gets all of the files or none."""
-
-    def __init__(self, model: TrainedModel, predictors: Sequence[Predictor], scratch: Path) -> None:
-        self.model, self.predictors, self.scratch = model, predictors, scratch
+    def __init__(self, model: TrainedModel) -> None:
+        self.model = model
         self._cams: dict[Graph, GradCam] = {}
-        self._written: dict[str, _Explained] = {}
 
-    def maps(self, components: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    def maps(
+        self, components: np.ndarray, labels: np.ndarray, predictors: Sequence[Predictor]
+    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         """The evidence for each image's label in 0..1, and each mode's share of it where modes have branches."""
         heat = np.zeros((len(components), _SIDE, _SIDE), np.float32)
         shares: dict[int, np.ndarray] = {}
-        for group in self.model.by_network(self.predictors):
+        for group in self.model.by_network(predictors):
             preprocessor, networks = group[0].preprocessor, group[0].networks()
             images = preprocessor.network_input(components)
             outputs = [network(images) for network in networks]
@@ -61,6 +60,15 @@ class Explainer:
         heat /= np.maximum(heat.max((1, 2), keepdims=True), 1e-12)
         return heat, {mode: shares[mode] / total for mode in sorted(shares)}
 
+
+class OverlayWriter:
+    """Draws into a scratch folder, so that the user's gets all of the files or none."""
+
+    def __init__(self, model: TrainedModel, predictors: Sequence[Predictor], scratch: Path) -> None:
+        self.model, self.predictors, self.scratch = model, predictors, scratch
+        self._explainer = Explainer(model)
+        self._written: dict[str, _Explained] = {}
+
     def write(
         self,
         names: Sequence[str],
@@ -69,9 +77,9 @@ class Explainer:
         components: np.ndarray,
         labels: np.ndarray,
     ) -> None:
-        heat, shares = self.maps(components, labels)
+        heat, shares = self._explainer.maps(components, labels, self.predictors)
         drawn = parallel.thread_map(
-            lambda at: _overlay(images[at], heat[at], (facts[at].height, facts[at].width)), range(len(names))
+            lambda at: overlay(images[at], heat[at], (facts[at].height, facts[at].width)), range(len(names))
         )
         for at, (name, picture) in enumerate(zip(names, drawn)):
             stem = name.replace("/", "_").lstrip("._")[-60:]
@@ -92,9 +100,9 @@ class Explainer:
         return sheet
 
 
-def _overlay(image: np.ndarray, heat: np.ndarray, shape: tuple[int, int]) -> bytes:
+def overlay(image: np.ndarray, heat: np.ndarray, shape: tuple[int, int], longest: int = 384) -> bytes:
     """A PNG of a map in 0..1 over an image, in the file's own proportions."""
-    size = tuple(max(1, round(384 * side / max(shape))) for side in shape[::-1])
+    size = tuple(max(1, round(longest * side / max(shape))) for side in shape[::-1])
     grey, heat = cv2.resize(image, size)[..., None], cv2.resize(heat, size, interpolation=cv2.INTER_CUBIC).clip(0, 1)
     colour = cv2.applyColorMap(np.rint(255 * heat).astype(np.uint8), cv2.COLORMAP_TURBO)
     opacity = 0.55 * heat[..., None]

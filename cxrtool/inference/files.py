@@ -47,7 +47,7 @@ def score_files(model: TrainedModel, paths: Sequence[Path], fold: int | None, ex
         decompose = stack.enter_context(preprocessor.decomposing())
         ahead = max(8, _BYTES_AHEAD // model.record.size**2 // parallel.cores())
         decoded = parallel.thread_map(model.decode, files.values(), ahead)
-        explainer = None
+        overlays = None
         with progress("Predicting", len(files)) as bar:
             for batch in batched(zip(files, decoded), model.batch_size, strict=False):
                 seen |= {name: facts for name, (_, facts) in batch}
@@ -58,14 +58,14 @@ def score_files(model: TrainedModel, paths: Sequence[Path], fold: int | None, ex
                     probabilities = model.probabilities(components, predictors)
                     scored.update(zip(names, probabilities))
                     if explain:
-                        from cxrtool.inference.explain import Explainer
+                        from cxrtool.inference.explain import OverlayWriter
 
-                        if explainer is None:
-                            explainer = Explainer(model, predictors, Path(stack.enter_context(TemporaryDirectory())))
-                        explainer.write(names, images, facts, components, model.target.decide(probabilities))
+                        if overlays is None:
+                            overlays = OverlayWriter(model, predictors, Path(stack.enter_context(TemporaryDirectory())))
+                        overlays.write(names, images, facts, components, model.target.decide(probabilities))
                 bar.update(len(batch))
         rejected = _rejected(seen)
-        explanations = explainer.finish(explain, rejected) if explain and explainer else None
+        explanations = overlays.finish(explain, rejected) if explain and overlays else None
     for caution, number in Counter(facts.header.caution for facts in seen.values() if facts.header.caution).items():
         warn(f"In {count(number, 'image')}, {caution}.")
     kept = [name for name in scored if name not in rejected]

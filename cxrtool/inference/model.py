@@ -77,7 +77,7 @@ class TrainedModel:
             Probabilities `(N, len(classes))`.
         """
         predictors = self.predictors(fold)
-        squares = parallel.thread_map(self._square, [images] if isinstance(images, str | Path) else images)
+        squares = parallel.thread_map(self.as_stored, [images] if isinstance(images, str | Path) else images)
         with self.preprocessor.decomposing() as decompose:
             batches = batched(squares, self.batch_size, strict=False)
             parts = [self.probabilities(decompose(np.stack(batch)), predictors) for batch in batches]
@@ -132,7 +132,8 @@ class TrainedModel:
                 raise
             raise exports.damaged(self._exported_as, f"{type(error).__name__}: {error}") from None
 
-    def _square(self, image: Any) -> np.ndarray:
+    def as_stored(self, image: Any) -> np.ndarray:
+        """A path or an array, as its dataset would hold it."""
         if not isinstance(image, str | Path):
             images = as_images(np.asarray(image)[None])
             if images.min() < -_OVERSHOOT or images.max() > 1 + _OVERSHOOT:

@@ -38,15 +38,14 @@ class Parts:
 
     @classmethod
     def of_run(cls, run: Run) -> Parts:
+        recipe = run.require_model()
         folds = tuple(FoldInput(fold.record.modes, fold.record.normalisation) for fold in run.folds)
         dataset = run.dataset.record
-        record = ModelRecord(
-            FORMAT, run.name, run.split.record.classes, run.recipe, dataset.size, dataset.window, folds
-        )
+        record = ModelRecord(FORMAT, run.name, run.split.record.classes, recipe, dataset.size, dataset.window, folds)
         files: dict[str, Callable[[], Path]] = {}
         for number, fold in enumerate(run.folds, 1):
-            files |= {fold_file(number, name): partial(fold.entry.file, name) for name in _fold_files(run.recipe)}
-        for index, backbone in enumerate(run.recipe.backbones):
+            files |= {fold_file(number, name): partial(fold.entry.file, name) for name in _fold_files(recipe)}
+        for index, backbone in enumerate(recipe.backbones):
             files[backbone_file(index)] = partial(backbone.file, run.workspace)
         return cls(record, files)
 

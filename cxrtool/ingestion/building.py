@@ -21,6 +21,7 @@ from cxrtool.records import to_json
 from cxrtool.sources.naming import source_names
 from cxrtool.sources.spelling import unified
 from cxrtool.sources.survey import Survey, survey
+from cxrtool.sources.tables import roles
 from cxrtool.store.dataset import Dataset, DatasetName
 from cxrtool.store.dataset_record import ClassCount, DatasetRecord, Samples, Shard
 from cxrtool.store.entry import Entry
@@ -88,11 +89,12 @@ def _store(workspace: Workspace, options: IngestOptions, found: Survey, staged: 
         tables=found.tables,
         rows=found.rows,
         filtered_rows=found.filtered_rows,
+        filtered_files=found.filtered_files,
         ct_slices=sum(facts[index].header.is_ct_slice for index in order),
         decisions=(*found.decisions, *people.decisions),
         cautions=tuple(f"In {count(number, 'image')}, {caution}." for caution, number in cautions.items()),
     )
-    files = {"dataset.json": record, "samples.json": described, "columns.json": _columns(found, order)}
+    files = {"dataset.json": record, "samples.json": described, "columns.json": _columns(found, facts, order)}
     entry = Entry(workspace, "datasets", key_of(files))
     entry.build(lambda folder: [(folder / file).write_text(to_json(value)) for file, value in files.items()])
     return entry
@@ -135,10 +137,20 @@ def _store_shard(
     return Shard(entry.key, len(indices), balanced, digest)
 
 
-def _columns(found: Survey, order: Sequence[int]) -> dict[str, list[str]]:
+def _columns(found: Survey, facts: Sequence[Facts], order: Sequence[int]) -> dict[str, list[str]]:
+    """The tables' columns, and what DICOM headers say where no table does."""
     cells = [found.candidates[index].columns for index in order]
-    columns = dict.fromkeys(column for own in cells for column in own)
-    return {column: unified([own.get(column, "") for own in cells]) for column in columns}
+    names = dict.fromkeys(column for own in cells for column in own)
+    columns = {column: [own.get(column, "") for own in cells] for column in names}
+    headers = [facts[index].header for index in order]
+    for name, is_same, values in (
+        ("PatientAge", roles.is_age, [header.age for header in headers]),
+        ("ViewPosition", roles.is_view, [header.view for header in headers]),
+        ("InstitutionName", roles.is_origin, [header.institution for header in headers]),
+    ):
+        if any(values) and not any(map(is_same, names)):
+            columns[name] = values
+    return {column: unified(values) for column, values in columns.items()}
 
 
 def _counts(described: Samples, balanced: int) -> dict[str, ClassCount]:

@@ -11,17 +11,13 @@ def threshold_counts(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarra
     return np.append(0, hits), np.append(0, ends + 1 - hits)
 
 
-def calibration(
-    labels: np.ndarray, probabilities: np.ndarray, bins: int = 10
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean confidence, accuracy and share of samples, in each occupied bin of confidence."""
-    confidence = probabilities.max(1)
-    where = np.minimum((confidence * bins).astype(int), bins - 1)
+def reliability(positive: np.ndarray, probability: np.ndarray, bins: int = 10) -> tuple[np.ndarray, ...]:
+    """The mean probability, the share of positives and the share of all cases, in each occupied bin."""
+    where = np.minimum((probability * bins).astype(int), bins - 1)
     counts = np.bincount(where)
-    correct = probabilities.argmax(1) == labels
     used = counts > 0
     return (
-        np.bincount(where, confidence)[used] / counts[used],
-        np.bincount(where, correct)[used] / counts[used],
-        counts[used] / len(labels),
+        np.bincount(where, probability)[used] / counts[used],
+        np.bincount(where, positive)[used] / counts[used],
+        counts[used] / len(positive),
     )

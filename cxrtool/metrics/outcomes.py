@@ -19,7 +19,9 @@ class Outcomes:
     @cached_property
     def matrix(self) -> np.ndarray:
         """`(B, true, predicted)`."""
-        return np.array([confusion(self.labels, self.predicted, len(self.classes), row) for row in self.weights])
+        draws, classes = len(self.weights), len(self.classes)
+        cells = (np.arange(draws)[:, None] * classes + self.labels) * classes + self.predicted
+        return np.bincount(cells.ravel(), self.weights.ravel(), draws * classes**2).reshape(draws, classes, classes)
 
     @cached_property
     def hits(self) -> np.ndarray:
@@ -47,9 +49,9 @@ class Outcomes:
         return values[:, np.bincount(self.labels, minlength=len(self.classes)) > 0].mean(1)
 
 
-def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
+def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Counts `(true, predicted)`."""
-    return np.bincount(labels * classes + predicted, weights, classes**2).reshape(classes, classes)
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
 def ratio_or_zero(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

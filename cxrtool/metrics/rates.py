@@ -21,6 +21,10 @@ def precision(outcomes: Outcomes) -> np.ndarray:
     return ratio_or_zero(outcomes.hits, outcomes.called)
 
 
+def npv(outcomes: Outcomes) -> np.ndarray:
+    return outcomes.rejections / (outcomes.total - outcomes.called)
+
+
 def f1(outcomes: Outcomes) -> np.ndarray:
     return ratio_or_zero(2 * outcomes.hits, outcomes.actual + outcomes.called)
 

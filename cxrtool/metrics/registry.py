@@ -5,26 +5,28 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class MetricSpec:
-    title: str
+    title: str  # As it reads inside a sentence.
     by_class: str  # Gives (B, classes): each class against the rest.
     overall: str | None = None  # Gives (B,). Without it, the mean over classes is reported as macro_NAME.
-    is_headline: bool = False  # It stands in the ranking, and so not in the tables of all other metrics.
+    is_share: bool = True  # It is shown in percent, and the others as decimals.
+    is_of_positive: bool = False  # As an endpoint, its bare name means the positive class.
+    lower_is_better: bool = False
 
 
 METRICS = {
-    "accuracy": MetricSpec("Accuracy", "rates:accuracy_by_class", "rates:accuracy", is_headline=True),
-    "balanced_accuracy": MetricSpec(
-        "Balanced accuracy", "rates:balanced_accuracy_by_class", "rates:balanced_accuracy", is_headline=True
-    ),
-    "sensitivity": MetricSpec("Sensitivity", "rates:sensitivity"),
-    "specificity": MetricSpec("Specificity", "rates:specificity"),
-    "precision": MetricSpec("Precision", "rates:precision"),
+    "accuracy": MetricSpec("accuracy", "rates:accuracy_by_class", "rates:accuracy"),
+    "balanced_accuracy": MetricSpec("balanced accuracy", "rates:balanced_accuracy_by_class", "rates:balanced_accuracy"),
+    "sensitivity": MetricSpec("sensitivity", "rates:sensitivity", is_of_positive=True),
+    "specificity": MetricSpec("specificity", "rates:specificity", is_of_positive=True),
+    "precision": MetricSpec("PPV", "rates:precision", is_of_positive=True),
+    "npv": MetricSpec("NPV", "rates:npv", is_of_positive=True),
     "f1": MetricSpec("F1", "rates:f1"),
     "f2": MetricSpec("F2", "rates:f2"),
-    "miss_rate": MetricSpec("Miss rate", "rates:miss_rate"),
-    "auc": MetricSpec("AUC", "auc:auc"),
-    "kappa": MetricSpec("Kappa", "agreement:kappa_by_class", "agreement:kappa"),
-    "mcc": MetricSpec("MCC", "agreement:mcc_by_class", "agreement:mcc"),
+    "miss_rate": MetricSpec("miss rate", "rates:miss_rate", is_of_positive=True, lower_is_better=True),
+    "auc": MetricSpec("AUC", "auc:auc", is_share=False),
+    "kappa": MetricSpec("kappa", "agreement:kappa_by_class", "agreement:kappa", is_share=False),
+    "mcc": MetricSpec("MCC", "agreement:mcc_by_class", "agreement:mcc", is_share=False),
+    "brier": MetricSpec("Brier score", "brier:brier", is_share=False, lower_is_better=True),
 }
 
 

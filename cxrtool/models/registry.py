@@ -21,6 +21,7 @@ class ModelSpec:
     paper: Settings = field(default_factory=dict)
     svm: Settings = field(default_factory=dict)
     choices: dict[str, tuple[str, ...]] = field(default_factory=dict)  # For settings that are one of a few words.
+    about: str = ""  # As a methods text names it.
     smallest: int = 16
     branch_per_mode: bool = False  # --explain then gives each mode's share of the evidence.
 
@@ -72,6 +73,7 @@ MODELS = {
         64,
         network={"widths": [16, 32, 64], "dense": [128, 64], "dropout": 0.1, "drop_channels": True},
         paper={**_ADAM, "epochs": 70, "dropout": 0.2, "drop_channels": False},
+        about="a multiscale convolutional network with a branch for each component, after Muralidharan et al.",
         branch_per_mode=True,
     ),
     "grayvic": ModelSpec(
@@ -82,6 +84,7 @@ MODELS = {
         network={"widths": [32, 64, 128, 256], "last_width": 512, "dense": [512, 128], "dropout": 0.2},
         training={"epochs": 15, "learning_rate": 1e-3},
         paper={**_ADAM, "epochs": 100, "validation": 0.1},
+        about="the convolutional network GrayVIC, after George et al.",
     ),
     "wmr": ModelSpec(
         1,
@@ -91,6 +94,7 @@ MODELS = {
         network={"variant": "D", "width": 1.0, "pyramid": True, "dropout": 0.5},
         training={"epochs": 15, "precision": "float32"},  # Its uneven widths make bfloat16 the slower on a CPU.
         paper={**_ADAM, "learning_rate": 1e-4, "batch_size": 32, "epochs": 30, "validation": 2 / 9, "size": 224},
+        about="WMR-DepthwiseNet, a depthwise separable network with wavelet pooling, after Monday et al.",
         choices={"variant": ("A", "B", "C", "D")},
     ),
     "dws-dsvm": ModelSpec(
@@ -101,6 +105,7 @@ MODELS = {
         network={"widths": [32, 64, 128, 256], "dropout": 0.2},
         paper={"optimizer": "sgd", "learning_rate": 1e-4, "batch_size": 128, "epochs": 140},
         svm={"svm_layers": 1, "svm_units": 9},
+        about="a depthwise separable network followed by a deep support vector machine, after Le et al.",
     ),
     "vgg16": _pretrained("emd", ["vgg16"], _HASAN),
     "vgg19": _pretrained("emd", ["vgg19"], _HASAN),

@@ -1,188 +1,187 @@
-"""A section's figures. Curves show the leading runs only, which keeps them legible."""
+"""A section's figures. Shares are in percent on every axis, as in the tables."""
 
-import math
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from cxrtool.metrics import curves
-from cxrtool.reporting.scores import RunScores, Scores
+from cxrtool.reporting.drawing import GREY, WIDTH, Pen, Pens, leaders, panels, wrapped
+from cxrtool.reporting.flow import Step
+from cxrtool.reporting.measure import Measure
 from cxrtool.reporting.section import Section
+from cxrtool.reporting.subgroups import Subgroup
+from cxrtool.statistics.intervals import Estimate
 
-WIDTH = 7.2  # Inches: a journal's two columns.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for any colour vision.
-_GREY = "#777777"
 _CURVE_POINTS = 400
-_STYLE = {
-    "font.size": 8,
-    "font.sans-serif": ["DejaVu Sans"],
-    "axes.titlesize": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.linewidth": 1.2,
-    "text.parse_math": False,
-    "pdf.fonttype": 42,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "cxrtool",
-}
+_PERCENT = {"xlim": (-2, 102), "ylim": (-2, 102), "xticks": range(0, 101, 20), "yticks": range(0, 101, 20)}
 
 
-@contextmanager
-def style() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
-def scores(section: Section) -> Figure:
-    results = [*section.ranked, *section.shortcuts]
-    figure = Figure((WIDTH, 0.7 + 0.24 * len(results)), layout="constrained")
-    axes = figure.subplots()
-    places = np.arange(len(results))
-    if len(results[0].folds) > 1:
-        line = {"color": "#aaaaaa", "linewidth": 0.8}
-        props = dict.fromkeys(("boxprops", "whiskerprops", "capprops", "medianprops"), line)
-        by_fold = [100 * result.by_fold for result in results]
-        axes.boxplot(by_fold, positions=places, orientation="horizontal", widths=0.65, whis=(0, 100), **props)
-    for place, result in enumerate(results):
-        estimate, colour = (
-            result.estimates["balanced_accuracy"],
-            _COLOURS[0] if isinstance(result, RunScores) else _GREY,
-        )
-        axes.plot(100 * np.array(estimate.interval), [place, place], color=colour, linewidth=2)
-        axes.plot(100 * estimate.value, place, "o", color=colour, markersize=5)
-    axes.axvline(100 * section.best_shortcut.estimates["balanced_accuracy"].value, color=_GREY, linestyle=":")
-    axes.set_yticks(places, [_short(result.label, 44) for result in results])
-    axes.set(xlabel="Balanced accuracy (%)", ylim=(len(results) - 0.4, -0.6))
+def scores(section: Section, pens: Pens) -> Figure:
+    every, endpoint = [*section.ranked, *section.shortcuts], section.endpoint
+    figure, axes = _forest([each.label for each in every], endpoint)
+    for place, each in enumerate(every):
+        if len(each.folds) > 1:
+            by_fold = endpoint.scale * each.by_fold(endpoint)
+            axes.plot(
+                by_fold, np.full(len(by_fold), place + 0.27), "|", color=pens[each].colour, markersize=5, alpha=0.6
+            )
+        _interval(axes, place, section.estimate(each), endpoint, pens[each])
+    axes.axvline(endpoint.scale * section.estimate(section.best_shortcut).value, color=GREY, linestyle=":")
     return figure
 
 
-def roc(section: Section) -> Figure:
-    return _curves(
-        section, "1 - specificity", "Sensitivity", lambda hits, false: (false / max(false[-1], 1), hits / hits[-1])
-    )
-
-
-def precision_recall(section: Section) -> Figure:
-    return _curves(
-        section, "Recall", "Precision", lambda hits, false: (hits[1:] / hits[-1], hits[1:] / (hits + false)[1:])
-    )
-
-
-def _curves(section: Section, across: str, up: str, points: Callable[[np.ndarray, np.ndarray], Any]) -> Figure:
-    leaders = section.ranked[: len(_COLOURS)]
-    tested = np.unique(leaders[0].pooled[1])
-    figure, panels = _panels(len(tested), leaders)
-    for axes, label in zip(panels, tested):
-        for result, colour in zip(leaders, _COLOURS):
-            _, labels, probabilities = result.pooled
-            hits, false = curves.threshold_counts(labels == label, probabilities[:, label])
-            kept = np.unique(np.linspace(0, len(hits) - 1, _CURVE_POINTS).astype(int))
-            axes.plot(*points(hits[kept], false[kept]), color=colour)
-        title = _short(section.cohort.classes[label], 28)
-        axes.set(
-            title=title,
-            xlabel=across,
-            ylabel=up,
-            xlim=(-0.02, 1.02),
-            ylim=(-0.02, 1.02),
-            xticks=[0, 0.5, 1],
-            yticks=[0, 0.5, 1],
-        )
+def by_subgroup(section: Section, pens: Pens, found: Sequence[Subgroup]) -> Figure | None:
+    if not found:
+        return None
+    best, endpoint = section.ranked[0], section.endpoint
+    labels = [f"{each.characteristic.title}: {each.level}" + (f" ({each.note})" if each.note else "") for each in found]
+    figure, axes = _forest(labels, endpoint)
+    for place, each in enumerate(found):
+        _interval(axes, place, each.estimates[best.name][0], endpoint, pens[best], is_hollow=bool(each.note))
+    axes.axvline(endpoint.scale * section.estimate(best).value, color=pens[best].colour, linestyle=":")
     return figure
+
+
+def roc(section: Section, pens: Pens) -> Figure:
+    def points(hits: np.ndarray, false: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return false / max(false[-1], 1), hits / hits[-1]
+
+    figure = _curves(section, pens, "100 − specificity (%)", "Sensitivity (%)", points)
+    for axes in figure.axes:
+        axes.plot([0, 100], [0, 100], ":", color=GREY)
+    return figure
+
+
+def precision_recall(section: Section, pens: Pens) -> Figure:
+    def points(hits: np.ndarray, false: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return hits[1:] / hits[-1], hits[1:] / (hits + false)[1:]
+
+    return _curves(section, pens, "Sensitivity, or recall (%)", "PPV, or precision (%)", points)
 
 
 def confusion(section: Section) -> Figure:
-    classes = [_short(name, 20) for name in section.cohort.classes]
-    columns = 3 if len(classes) <= 3 else 2 if len(classes) <= 6 else 1
-    leaders = section.ranked[: 2 * columns]
-    figure, panels = _panels(len(leaders), columns=columns, height=0.85 * WIDTH / columns)
-    for axes, result in zip(panels, leaders):
-        counts = result.confusion
+    classes = [wrapped(name, 18) for name in section.cohort.classes]
+    columns = 2 if len(classes) <= 6 else 1
+    shown = section.ranked[: 2 * columns]
+    figure, each_axes = panels(len(shown), columns, (0.8 if columns > 1 else 1) * WIDTH / columns)
+    for axes, run in zip(each_axes, shown):
+        counts, edges = run.confusion, np.arange(len(classes) + 1) - 0.5
         shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-        edges = np.arange(len(classes) + 1) - 0.5
-        axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
+        axes.pcolormesh(edges, edges, shares, cmap="Greys", vmin=0, vmax=1.25)
         for (row, column), number in np.ndenumerate(counts):
-            axes.text(
-                column, row, number, ha="center", va="center", color="white" if shares[row, column] > 0.55 else "black"
-            )
-        axes.set_xticks(range(len(classes)), classes, rotation=35, ha="right")
+            colour = "white" if shares[row, column] > 0.65 else "black"
+            axes.text(column, row, number, ha="center", va="center", color=colour)
+        axes.set_xticks(range(len(classes)), classes, rotation=35 if columns > 1 else 90, ha="right")
         axes.set_yticks(range(len(classes)), classes)
-        axes.set(title=_short(result.name, 26), xlabel="Predicted", ylabel="True", ylim=edges[[-1, 0]])
+        axes.set(title=wrapped(run.name, 28), xlabel="Called", ylabel="True class", ylim=edges[[-1, 0]])
     return figure
 
 
-def learning(section: Section) -> Figure | None:
-    trained = [result for result in section.ranked if result.training[0].history and not result.is_variant]
-    if not (leaders := trained[: len(_COLOURS)]):
+def learning(section: Section, pens: Pens) -> Figure | None:
+    trained = [run for run in leaders(section) if run.training and run.training[0].history and not run.is_variant]
+    if not trained or section.cohort.external:
         return None
-    figure, panels = _panels(2, leaders, columns=2)
-    fields = {"Loss": ("loss", "validation_loss"), "Accuracy": ("accuracy", "validation_balanced_accuracy")}
-    for axes, (title, names) in zip(panels, fields.items()):
-        for result, colour in zip(leaders, _COLOURS):
-            for fold in result.training[:10]:
-                for name, dashes in zip(names, ("-", "--")):
-                    values, marker = [getattr(epoch, name) for epoch in fold.history], "." * (len(fold.history) == 1)
-                    if None not in values:
-                        axes.plot(range(1, len(values) + 1), values, dashes, color=colour, linewidth=0.7, marker=marker)
+    figure, each_axes = panels(2, 2, 2.6, {run.name: pens[run] for run in trained})
+    folds = [(run, fold) for run in trained for fold in run.training[:10]]
+    fields = {"Loss": ("loss", "validation_loss"), "Accuracy (%)": ("accuracy", "validation_balanced_accuracy")}
+    for axes, scale, (title, names) in zip(each_axes, (1, 100), fields.items()):
+        for run, fold in folds:
+            for name, marker in zip(names, ("." * (len(fold.history) == 1), "x")):
+                if None not in (values := [getattr(epoch, name) for epoch in fold.history]):
+                    look = {"color": pens[run].colour, "linestyle": pens[run].dashes, "marker": marker, "markersize": 3}
+                    axes.plot(range(1, len(values) + 1), scale * np.array(values), linewidth=0.7, **look)
         axes.set(xlabel="Epoch", ylabel=title)
         axes.xaxis.get_major_locator().set_params(integer=True)
     return figure
 
 
-def calibration(section: Section) -> Figure:
-    leaders = section.ranked[: len(_COLOURS)]
-    figure, (reliability, share) = _panels(2, leaders, columns=2)
-    reliability.plot([0, 1], [0, 1], ":", color=_GREY)
-    for result, colour in zip(leaders, _COLOURS):
-        confidence, accuracy, shares = curves.calibration(*result.pooled[1:])
-        reliability.plot(confidence, accuracy, ".-", color=colour)
-        share.plot(confidence, shares, ".-", color=colour)
-    reliability.set(xlabel="Confidence", ylabel="Accuracy")
-    share.set(xlabel="Confidence", ylabel="Share of images", xlim=reliability.get_xlim())
+def calibration(section: Section, pens: Pens) -> Figure:
+    label, unit = section.cohort.classes.index(section.positive), section.question.unit
+    figure, (reliability, spread) = panels(2, 2, 3.5, {run.name: pens[run] for run in leaders(section)})
+    reliability.plot([0, 100], [0, 100], ":", color=GREY)
+    for run in reversed(leaders(section)):
+        _, labels, probabilities = run.pooled
+        predicted, observed, shares = 100 * np.array(curves.reliability(labels == label, probabilities[:, label]))
+        for axes, heights in ((reliability, observed), (spread, shares)):
+            axes.plot(predicted, heights, color=pens[run].colour, linestyle=pens[run].dashes, marker=".")
+    across = wrapped(f"Predicted probability of {section.positive} (%)", 42)
+    reliability.set(xlabel=across, ylabel="Observed share (%)", **_PERCENT)
+    spread.set(xlabel=across, ylabel=f"Share of {unit}s (%)", xlim=_PERCENT["xlim"])
     return figure
 
 
-def _panels(
-    count: int, legend: Sequence[Scores] = (), columns: int = 0, height: float = 2.2
-) -> tuple[Figure, list[Any]]:
-    columns = columns or min(max(count, 2), 3 if count <= 9 else 4)
-    rows = math.ceil(count / columns)
-    figure = Figure((WIDTH, height * rows + 0.2 * math.ceil(len(legend) / 2)), layout="constrained")
-    if legend:
-        handles = [Line2D([], [], color=colour) for colour in _COLOURS[: len(legend)]]
-        figure.legend(
-            handles, [_short(result.name, 48) for result in legend], loc="outside lower center", ncols=2, frameon=False
+def flow(steps: Sequence[Step]) -> Figure:
+    """The steps down the left, and between them, to the right, what was left out."""
+    boxes = []
+    for step in steps:
+        boxes.append(
+            (False, "\n".join(filter(None, [wrapped(f"{step.title}: {step.images:,}", 46), wrapped(step.detail, 46)])))
         )
-    return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+        reasons = [wrapped(f"{number:,} {why}", 50) for why, number in step.left_out.items()]
+        if step is not steps[-1]:
+            boxes.append((True, "\n".join([f"Left out: {sum(step.left_out.values()):,}", *reasons])))
+    heights = np.array([0.17 * (text.count("\n") + 1) + 0.3 for _, text in boxes])
+    middles = heights.cumsum() - heights / 2
+    figure = Figure((WIDTH, heights.sum()))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(heights.sum(), 0))
+    axes.set_axis_off()
+    frame, arrow = (
+        {"boxstyle": "square,pad=0.6", "facecolor": "white"},
+        {"arrowstyle": "-|>", "color": "black", "shrinkA": 0},
+    )
+    for at, ((is_aside, text), middle) in enumerate(zip(boxes, middles)):
+        axes.text(
+            3.6 if is_aside else 1.8,
+            middle,
+            text,
+            ha="left" if is_aside else "center",
+            va="center",
+            bbox=frame,
+            zorder=4,
+        )
+        if is_aside:
+            axes.annotate("", (3.52, middle), (1.8, middle), arrowprops=arrow)
+            axes.annotate(
+                "", (1.8, middles[at + 1] - heights[at + 1] / 2 + 0.08), (1.8, middles[at - 1]), arrowprops=arrow
+            )
+    return figure
 
 
-def _short(name: str, most: int) -> str:
-    """Names of related runs differ at their ends, so the middle goes."""
-    return name if len(name) <= most else f"{name[: most // 3]}…{name[most // 3 + 1 - most :]}"
+def _forest(labels: Sequence[str], measure: Measure) -> tuple[Figure, Any]:
+    names = [wrapped(label, 44) for label in labels]
+    lines = max(name.count("\n") + 1 for name in names)
+    figure = Figure((WIDTH, 0.7 + max(0.27, 0.17 * lines) * len(names)), layout="constrained")
+    axes = figure.subplots()
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel=wrapped(measure.heading, 50), ylim=(len(names) - 0.4, -0.6))
+    return figure, axes
 
 
-FIGURES: dict[str, tuple[Callable[[Section], Figure | None], str]] = {
-    "scores": (
-        scores,
-        "Pooled balanced accuracy with its 95% interval, over a box plot of the folds. "
-        "The dotted line is the strongest shortcut.",
-    ),
-    "roc": (roc, "ROC curves of the leading runs, each class against the rest."),
-    "precision-recall": (
-        precision_recall,
-        "Precision-recall curves of the leading runs, at this dataset's prevalence.",
-    ),
-    "confusion": (confusion, "Confusion matrices of the leading runs, shaded by the share of each true class."),
-    "learning": (
-        learning,
-        "Learning curves, one for each fold: training solid, and inner validation dashed where there is one.",
-    ),
-    "calibration": (calibration, "Calibration. A run on the dotted line is right as often as it claims."),
-}
+def _interval(axes: Any, place: int, estimate: Estimate, measure: Measure, pen: Pen, is_hollow: bool = False) -> None:
+    axes.plot(measure.scale * np.array(estimate.interval), [place, place], color=pen.colour, linewidth=2)
+    face = "white" if is_hollow else pen.colour
+    axes.plot(measure.scale * estimate.value, place, pen.marker, color=pen.colour, markerfacecolor=face, markersize=6)
+
+
+def _curves(section: Section, pens: Pens, across: str, up: str, points: Callable[..., Any]) -> Figure:
+    """The positive class first. Of two classes, it says all."""
+    classes, shown = section.cohort.classes, leaders(section)
+    positive = classes.index(section.positive)
+    tested = sorted(np.unique(shown[0].pooled[1]), key=lambda label: label != positive)
+    tested = tested[:1] if len(classes) == 2 else tested
+    columns = min(len(tested), 2)
+    figure, each_axes = panels(
+        len(tested), columns, 3.5 if columns > 1 else 4.8, {run.name: pens[run] for run in shown}
+    )
+    for axes, label in zip(each_axes, tested):
+        for run in reversed(shown):
+            _, labels, probabilities = run.pooled
+            hits, false = curves.threshold_counts(labels == label, probabilities[:, label])
+            kept = np.unique(np.linspace(0, len(hits) - 1, _CURVE_POINTS).astype(int))
+            axes.plot(
+                *100 * np.array(points(hits[kept], false[kept])), color=pens[run].colour, linestyle=pens[run].dashes
+            )
+        axes.set(title=wrapped(classes[label], 38), xlabel=across, ylabel=up, aspect=1, **_PERCENT)
+    return figure

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -10,6 +11,20 @@ import numpy as np
 from cxrtool.imaging.resize import to_square
 
 PREVIEW_MARK = "A preview by cxrtool decompose"  # In the file's metadata, by which a later preview may replace it.
+
+
+@dataclass(frozen=True)
+class Picture:
+    uri: str
+    caption: str
+    file: str = ""
+
+
+@dataclass(frozen=True)
+class Heatmaps:
+    run: str = ""
+    pictures: Sequence[Picture] = ()
+    why_none: str = ""
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -31,7 +46,7 @@ def preview(
     """A row for each image beside its components, and below them a spectrum with its boundaries."""
     from matplotlib.figure import Figure
 
-    from cxrtool.reporting.figures import style
+    from cxrtool.reporting.drawing import style
 
     columns, heights = 1 + len(titles), [1.0] * len(images) + [1.4] * bool(spectrum)
     with style():

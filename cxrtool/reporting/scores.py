@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cxrtool.metrics.outcomes import confusion
+from cxrtool.reporting.measure import Measure
 from cxrtool.runs.evaluation import Tested
 from cxrtool.runs.fold import FoldRecord
 from cxrtool.runs.run import RunRecord
@@ -34,7 +35,6 @@ class Cohort:
     labels: np.ndarray
     patients: np.ndarray
     split: SplitRecord
-    test_to_train: float = 0.0
     external: External | None = None
 
     @property
@@ -70,10 +70,8 @@ class Scores:
     def estimates(self) -> dict[str, Estimate]:
         return intervals.estimate(self.folds, self.cohort.labels, self.cohort.patients, self.cohort.target)
 
-    @cached_property
-    def by_fold(self) -> np.ndarray:
-        """Each fold's balanced accuracy."""
-        return intervals.by_fold(self.folds, self.cohort.labels, self.cohort.target)
+    def by_fold(self, measure: Measure) -> np.ndarray:
+        return intervals.by_fold(self.folds, self.cohort.labels, self.cohort.target, measure.metric, measure.key)
 
     @cached_property
     def pooled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,8 +88,14 @@ class Scores:
 @dataclass(frozen=True)
 class RunScores(Scores):
     run: RunRecord
-    training: Sequence[FoldRecord]
+    training: Sequence[FoldRecord]  # None are known of a model that was trained elsewhere.
     is_variant: bool = False  # From another head than the run's own, such as the plain SVM beside a deep one.
+    internal: RunScores | None = None  # On another dataset: the run's test scores on its own.
+
+    @property
+    def own_run(self) -> str:
+        """Its name on the dataset that it was trained on."""
+        return self.internal.name if self.internal else self.name
 
     @property
     def label(self) -> str:
@@ -100,6 +104,8 @@ class RunScores(Scores):
     @property
     def protocol(self) -> str:
         """`grouped` is kept for folds that are grouped, whatever the recipe."""
+        if self.run.recipe is None:
+            return "trained elsewhere"
         recipe, by = self.run.recipe.protocol, self.cohort.split.by
         if by == {"grouped": "grouped", "paper": "image"}[recipe]:
             return recipe

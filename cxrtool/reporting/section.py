@@ -2,16 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from cxrtool.messages import listing
-from cxrtool.reporting.prose import design_in_brief, p_value, percent, with_interval
+from cxrtool.reporting.measure import Measure
+from cxrtool.reporting.options import Question
+from cxrtool.reporting.patients import by_patient
+from cxrtool.reporting.prose import design_in_brief
 from cxrtool.reporting.scores import Cohort, RunScores, Scores
-from cxrtool.statistics import shortcuts, significance
-from cxrtool.statistics.significance import Anova, Contender, Pair
+from cxrtool.statistics import comparing, intervals
+from cxrtool.statistics.anova import Anova, anova
+from cxrtool.statistics.comparing import Comparison, Contender, Trial
+from cxrtool.statistics.intervals import Estimate
 
 _NEGATIVE = re.compile(r"(?<![a-z])(no|non|not)(?![a-z])|noncovid|normal|healthy|clear|neg|other|control|^n$|^0$")
 
@@ -19,17 +25,22 @@ _NEGATIVE = re.compile(r"(?<![a-z])(no|non|not)(?![a-z])|noncovid|normal|healthy
 @dataclass(frozen=True)
 class Section:
     cohort: Cohort
-    runs: Sequence[RunScores]
-    shortcuts: Sequence[Scores]
-    asked_positive: str | None = None
+    runs_by_image: Sequence[RunScores]
+    shortcuts_by_image: Sequence[Scores]
+    question: Question = field(default_factory=Question)
 
     @cached_property
     def ranked(self) -> list[RunScores]:
-        return sorted(self.runs, key=_falling_score)
+        """In the unit that was asked for, the best first."""
+        return sorted(map(self.in_unit, self.runs_by_image), key=self._rank)
 
     @cached_property
+    def shortcuts(self) -> list[Scores]:
+        return list(map(self.in_unit, self.shortcuts_by_image))
+
+    @property
     def best_shortcut(self) -> Scores:
-        return min(self.shortcuts, key=_falling_score)
+        return min(self.shortcuts, key=self._rank)
 
     @property
     def title(self) -> str:
@@ -41,91 +52,85 @@ class Section:
     def positive(self) -> str:
         """The class that the user named, or else the one most like a disease."""
         classes = self.cohort.classes
-        named = [self.asked_positive, *(result.run.positive for result in self.ranked)]
-        diseases = [name for name in classes if not _NEGATIVE.search(name.lower())]
-        guesses = [*(name for name in diseases if "covid" in name.lower()), *diseases, *classes]
+        named = [self.question.positive, *(scores.run.positive for scores in self.runs_by_image)]
+        tested = [classes[label] for label in np.unique(self.cohort.labels[self.cohort.rows])]
+        diseases = [name for name in tested if not _NEGATIVE.search(name.lower())]
+        guesses = [*(name for name in diseases if "covid" in name.lower()), *diseases, *tested]
         return next(name for name in [*named, *guesses] if name in classes)
 
     @cached_property
-    def pairs(self) -> list[Pair]:
-        return significance.all_pairs([_contender(result) for result in self.ranked], self.cohort.test_to_train)
+    def endpoint(self) -> Measure:
+        return Measure.named(self.question.metric, self.cohort.classes, self.positive)
+
+    @cached_property
+    def baseline(self) -> RunScores | None:
+        """The run that was named, or on another dataset that run's evaluation."""
+        wanted = self.question.baseline
+        return next((scores for scores in self.ranked if wanted in (scores.name, scores.own_run)), None)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """Each run against the baseline, or without one every pair, the better run first."""
+        if self.baseline:
+            pairs = [(scores, self.baseline) for scores in self.ranked if scores is not self.baseline]
+        else:
+            pairs = list(combinations(self.ranked, 2))
+        return self._compare(pairs)
 
     @property
     def winner(self) -> str | None:
-        return significance.winner(self.pairs)
+        return comparing.winner([scores.name for scores in self.ranked], self.comparisons)
 
     @cached_property
-    def against_shortcut(self) -> dict[str, Pair]:
-        """A run must beat every shortcut, so each has the comparison that it does worst in."""
-        worst = {}
-        for result in self.ranked:
-            pairs = [
-                significance.compare([(_contender(result), _contender(shortcut))], self.cohort.test_to_train)[0]
-                for shortcut in self.shortcuts
-            ]
-            worst[result.name] = min(pairs, key=lambda pair: (pair.first_wins, pair.difference.value))
-        return worst
+    def against_shortcuts(self) -> dict[str, Comparison]:
+        """A run must beat every shortcut, so each has the comparison that it does worst in, with no adjustment."""
+
+        def standing(comparison: Comparison) -> tuple[bool, float]:
+            return comparison.verdict == "better", comparison.lead
+
+        return {
+            scores.name: min((self._compare([(scores, shortcut)])[0] for shortcut in self.shortcuts), key=standing)
+            for scores in self.ranked
+        }
 
     @cached_property
     def anova(self) -> Anova | None:
-        return significance.anova(np.array([result.by_fold for result in self.ranked]))
+        return anova(np.array([scores.by_fold(self.endpoint) for scores in self.ranked]))
 
-    def verdict(self) -> str:
-        best = self.ranked[0]
-        score = best.estimates["balanced_accuracy"]
-        figure = f"{percent(score.value)} (95% interval {' to '.join(map(percent, score.interval))})"
-        if not self.pairs:
-            return f"{best.name} reaches a balanced accuracy of {figure}. There is no other run on these folds."
-        own = [pair for pair in self.pairs if pair.first == best.name]
-        lead = f"{with_interval(own[0].difference)} points above {own[0].second}"
-        opening = f"{best.name} has the highest balanced accuracy, {figure}, {lead}."
-        if self.winner:
-            p = p_value(max(pair.adjusted_p for pair in own))
-            return f"{opening} That is more than noise: it beats every other run (adjusted p at most {p})."
-        tied = [pair for pair in own if not pair.first_wins]
-        return (
-            f"{opening} There is no clear winner: its lead over {listing((pair.second for pair in tied), 4)} is within "
-            f"noise (adjusted p {'=' if len(tied) == 1 else 'at least'} "
-            f"{p_value(min(pair.adjusted_p for pair in tied))})."
+    def estimate(self, scores: Scores) -> Estimate:
+        return scores.estimates[self.endpoint.key]
+
+    def chance(self, scores: Scores) -> float:
+        cohort, endpoint = self.cohort, self.endpoint
+        return intervals.by_chance(scores.folds, cohort.labels, cohort.target, endpoint.metric, endpoint.key)
+
+    def over_chance(self, scores: Scores) -> tuple[float, float, float]:
+        """How far the endpoint, and the worse and the better end of its interval, are on the good side of chance."""
+        estimate, sign = self.estimate(scores), -1 if self.endpoint.spec.lower_is_better else 1
+        value, *ends = np.round(sign * (np.array([estimate.value, *estimate.interval]) - self.chance(scores)), 9)
+        return value, min(ends), max(ends)
+
+    def in_unit[Kind: Scores](self, scores: Kind) -> Kind:
+        return by_patient(scores) if self.question.unit == "patient" else scores
+
+    def _rank(self, scores: Scores) -> float:
+        value = scores.values([self.endpoint.metric])[self.endpoint.key]
+        return np.inf if np.isnan(value) else value if self.endpoint.spec.lower_is_better else -value
+
+    def _compare(self, pairs: Sequence[tuple[Scores, Scores]]) -> list[Comparison]:
+        contenders = [(self._contenders[first.label], self._contenders[second.label]) for first, second in pairs]
+        return comparing.compare(contenders, self._trial)
+
+    @cached_property
+    def _contenders(self) -> dict[str, Contender]:
+        every = [*self.ranked, *self.shortcuts]
+        return {each.label: Contender(each.name, self.estimate(each), each.by_fold(self.endpoint)) for each in every}
+
+    @cached_property
+    def _trial(self) -> Trial:
+        return Trial.of(
+            self.ranked[0].folds,
+            self.cohort.patients,
+            is_external=bool(self.cohort.external),
+            lower_is_better=self.endpoint.spec.lower_is_better,
         )
-
-    def shortcut_verdict(self) -> str:
-        best = self.best_shortcut
-        score = percent(best.estimates["balanced_accuracy"].value)
-        opening = (
-            f"The strongest shortcut, {shortcuts.DESCRIPTIONS[best.name]}, scores {score} with no detail of the lungs."
-        )
-        behind = [name for name, pair in self.against_shortcut.items() if not pair.first_wins]
-        if not behind:
-            return f"{opening} Every run clearly beats the shortcuts."
-        claim = (
-            "does not clearly beat the shortcuts, so its score"
-            if len(behind) == 1
-            else "do not clearly beat the shortcuts, so their scores"
-        )
-        return f"{opening} {listing(behind, 6)} {claim} may come from how the images were collected."
-
-    def cautions(self) -> list[str]:
-        outdated = [result.name for result in self.ranked if result.run.was and not result.is_variant]
-        found = [f"Outdated: {listing(outdated)}. The dataset or cxrtool's methods changed after training."]
-        return [*(found if outdated else []), *self._cautions_on_cohort()]
-
-    def _cautions_on_cohort(self) -> list[str]:
-        cohort = self.cohort
-        if cohort.external:
-            absent = [name for at, name in enumerate(cohort.classes) if at not in cohort.labels]
-            return [f"No test image is of {listing(absent)}; means are over the other classes."] if absent else []
-        if cohort.split.by == "image":
-            return [
-                "The split is by image, as in the papers. A patient can be in both training and test, "
-                "which inflates scores."
-            ]
-        return [cohort.dataset.patient_warning] if cohort.dataset.patient_warning else []
-
-
-def _falling_score(result: Scores) -> float:
-    return -result.estimates["balanced_accuracy"].value
-
-
-def _contender(result: Scores) -> Contender:
-    return Contender(result.name, result.estimates["balanced_accuracy"], result.by_fold)

@@ -12,13 +12,17 @@ class AnovaSummary(Record, frozen=True):
 
 class Summary(Record, frozen=True):
     title: str
+    metric: str  # The endpoint.
+    unit: str
     best: str
     winner: str | None
     positive: str
-    verdict: str
+    verdict: str  # The next two together.
+    which_is_best: str
+    how_sure: str
     shortcut_verdict: str
     cautions: list[str]
-    runs: dict[str, dict[str, float]]  # Each run's headline metrics.
+    runs: dict[str, dict[str, float]]  # Each run's headline metrics, and its endpoint.
     shortcuts: dict[str, float]
     anova: AnovaSummary | None
     ranking: list[list[str]]  # The header, then the rows.

@@ -30,6 +30,7 @@ class Tested(Record, frozen=True):
     images: int
     samples: str  # A hash of the images and their labels. Evaluations are compared only when it is equal.
     map: dict[str, str]  # The run's class for each class of the dataset.
+    classes: tuple[str, ...] | None = None  # In place of the run's, when one was scored against the rest.
 
 
 class Scored(NamedTuple):

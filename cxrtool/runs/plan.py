@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 
 from cxrtool import parallel
-from cxrtool.errors import UsageError
-from cxrtool.messages import listing
 from cxrtool.runs.job import Job
 from cxrtool.runs.options import RunOptions
 from cxrtool.runs.run import Run
 from cxrtool.settings import show
-from cxrtool.sources.selection import find_classes
+from cxrtool.sources.selection import find_class
 from cxrtool.splitting.making import check_split
 from cxrtool.splitting.options import SplitOptions
 from cxrtool.splitting.split import Split
@@ -60,12 +58,8 @@ class Plan:
     def check_against(self, dataset: Dataset) -> str | None:
         """The positive class, if one was named."""
         target = check_split(dataset, self.splitting)
-        if self.options.positive is None:
-            return None
-        named = find_classes([self.options.positive], target.classes, "--positive")
-        if len(named) > 1:
-            raise UsageError(f"--positive {self.options.positive}: choose one of {listing(named)}.")
-        return named[0]
+        positive = self.options.positive
+        return None if positive is None else find_class(positive, target.classes, "--positive")
 
     def jobs(self, dataset: Dataset, split: Split) -> Jobs:
         recipe, seed = self.chosen.recipe, self.options.seed
@@ -82,7 +76,9 @@ class Plan:
         """Format 1 allows a run whose keys hold no versions of stages. It keeps its folds while they are current."""
         wanted = key_of(self.chosen.recipe, self.options.seed)
         for run in Run.all(dataset.workspace):
-            is_candidate = not run.record.versions and run.is_current and key_of(run.recipe, run.record.seed) == wanted
+            is_candidate = (
+                not run.record.versions and run.is_current and key_of(run.record.recipe, run.record.seed) == wanted
+            )
             if is_candidate and run.split.entry.exists() and run.split.record.id == split.record.id:
                 return run
         return None

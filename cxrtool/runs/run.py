@@ -19,11 +19,13 @@ from cxrtool.training.recipe import Recipe
 class RunRecord(NamedRecord, frozen=True, kw_only=True):
     dataset: DatasetReference
     split: str
-    recipe: Recipe
+    recipe: Recipe | None  # None for predictions that came from a table.
     seed: int
     folds: tuple[str, ...]  # Their keys, in the order of the split's places.
     positive: str | None
     versions: dict[str, int] = {}  # Of the stages that made it. One that is not listed was at version 1.  # noqa: RUF012
+    table: str | None = None  # That table's file name.
+    has_own_folds: bool = True  # Whether it named the folds.
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,12 @@ class Run:
     def name(self) -> str:
         return self.record.name
 
-    @property
-    def recipe(self) -> Recipe:
+    def require_model(self) -> Recipe:
+        if self.record.recipe is None:
+            raise CxrError(
+                f"The run {self.name} holds predictions from {self.record.table}, and no model. "
+                "For other images, predict with your own program, and use cxrtool score again."
+            )
         return self.record.recipe
 
     @cached_property
@@ -76,12 +82,15 @@ class Run:
     @property
     def is_current(self) -> bool:
         """Whether no stage, model or method that made it has had a new version since."""
-        stages = versions(self.recipe.stage).items()
-        return self.recipe.is_current and all(self.record.versions.get(stage, 1) == now for stage, now in stages)
+        if (recipe := self.record.recipe) is None:
+            return True
+        stages = versions(recipe.stage).items()
+        return recipe.is_current and all(self.record.versions.get(stage, 1) == now for stage, now in stages)
 
     def own_entries(self) -> list[Entry]:
         """Its folds and its backbones' weights."""
-        return [*self._fold_entries, *(backbone.entry(self.workspace) for backbone in self.recipe.backbones)]
+        backbones = self.record.recipe.backbones if self.record.recipe else ()
+        return [*self._fold_entries, *(backbone.entry(self.workspace) for backbone in backbones)]
 
     def entries(self) -> Iterator[Entry]:
         """All that it needs to report and predict."""

@@ -24,7 +24,7 @@ class Started:
 
 def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
     """Make the split, get the weights, and record the run."""
-    workspace, names = dataset.workspace, Run.names(dataset.workspace)
+    workspace = dataset.workspace
     positive = plan.check_against(dataset)
     split = make_split(dataset, plan.splitting)
     for backbone in plan.chosen.recipe.backbones:
@@ -40,15 +40,21 @@ def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
         positive=positive,
         versions=jobs.versions,
     )
-    is_named = bool(plan.options.name)
+    return Started(give_name(workspace, record, bool(plan.options.name), insist_on_name), jobs.each)
+
+
+def give_name(workspace: Workspace, record: RunRecord, is_named: bool, insist: bool = True) -> Run:
+    """`is_named` says that the user asked for the record's name. Without `insist`, one that is taken gets an ending."""
+    names = Run.names(workspace)
     with workspace.lock("run-names"):
         _free_names(workspace, record, is_named)
         known = names.all()
-        name = _name(record, known, is_named, insist_on_name)
-        record = replace(record, name=name, positive=positive or (known[name].positive if name in known else None))
+        name = _name(record, known, is_named, insist)
+        positive = record.positive or (known[name].positive if name in known else None)
+        record = replace(record, name=name, positive=positive)
         if known.get(name) != record:
             names.put(record)
-    return Started(Run(workspace, record), jobs.each)
+    return Run(workspace, record)
 
 
 def _free_names(workspace: Workspace, record: RunRecord, is_named: bool) -> None:

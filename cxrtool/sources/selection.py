@@ -31,6 +31,13 @@ def find_classes(patterns: Iterable[str], classes: Sequence[str], option: str) -
     return [name for name in classes if name in found]
 
 
+def find_class(pattern: str, classes: Sequence[str], option: str) -> str:
+    first, *others = named = find_classes([pattern], classes, option)
+    if others:
+        raise UsageError(f"{option} {pattern}: choose one of {listing(named)}.")
+    return first
+
+
 def parse_map(options: Iterable[str]) -> dict[str, str]:
     """OLD=NEW pairs. A label may hold a comma with or without quotes, as only a pair holds an equals sign."""
     renames: dict[str, str] = {}

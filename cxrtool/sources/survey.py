@@ -29,6 +29,7 @@ class Survey:
     tables: list[str] = field(default_factory=list)
     rows: int = 0
     filtered_rows: int = 0
+    filtered_files: int = 0
     decisions: list[str] = field(default_factory=list)
     assumes_folders: bool = False
     advice: list[str] = field(default_factory=list)
@@ -65,7 +66,9 @@ def _survey(sources: Sequence[Source], choices: Choices) -> Survey:
     readers = [SourceReader(source, tables[source], labellings[source], conditions, choices) for source in sources]
     for source, reader in zip(sources, readers):
         found.left_out += source.left_out
-        for each in reader.read():
+        read = list(reader.read())
+        found.filtered_files += len(source.images) - len(read)
+        for each in read:
             if isinstance(each, Candidate):
                 found.candidates.append(each)
             else:

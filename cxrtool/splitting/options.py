@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cxrtool.errors import UsageError
 from cxrtool.options import option
 
-_RANDOM = ("grouped", "patient", "image")
+DRAWN = ("grouped", "patient", "image")
 _USUAL_FOLDS = 5
 
 
@@ -21,7 +21,7 @@ class SplitOptions:
     split_seed: int = option(0, "Seeds the folds.", least=0)
 
     def __post_init__(self) -> None:
-        if self.by not in (*_RANDOM, "source", "given") and not self.by.startswith("column="):
+        if self.by not in (*DRAWN, "source", "given") and not self.by.startswith("column="):
             raise UsageError(f"--split {self.by}: choose grouped, patient, image, source, given or column=NAME.")
         if not self.is_random and (self.folds or self.holdout or self.repeats > 1):
             raise UsageError(f"--split {self.by} fixes the folds, so leave out --folds, --holdout and --repeats.")
@@ -38,7 +38,7 @@ class SplitOptions:
 
     @property
     def is_random(self) -> bool:
-        return self.by in _RANDOM
+        return self.by in DRAWN
 
     @property
     def shares(self) -> list[float]:

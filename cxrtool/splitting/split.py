@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cxrtool.records import Record
+from cxrtool.splitting.options import DRAWN
 from cxrtool.store.entry import Entry
 from cxrtool.store.handle import Handle
 from cxrtool.target import Target
@@ -22,6 +23,11 @@ class SplitRecord(Record, frozen=True):
     repeats: int
     seed: int
     fold_names: list[str]
+    is_users: bool = False  # The folds came from a table of predictions.
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.by in DRAWN
 
 
 class Place(NamedTuple):
@@ -59,13 +65,18 @@ class Split(Handle):
         return np.arange(len(self.labels)) if self.record.by == "image" else self.patients
 
     @property
+    def assignments(self) -> np.ndarray:
+        """`(repeats, images)`: the fold that tests each image, numbered from 0."""
+        return self._arrays["assignments"]
+
+    @property
     def places(self) -> list[Place]:
         repeats, folds = range(1, self.record.repeats + 1), range(1, len(self.record.fold_names) + 1)
         return [Place(repeat, fold) for repeat in repeats for fold in folds]
 
     def rows(self, repeat: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """The training rows and the test rows."""
-        return rows_of_fold(self._arrays["assignments"][repeat - 1], self.groups, fold - 1)
+        return rows_of_fold(self.assignments[repeat - 1], self.groups, fold - 1)
 
     @property
     def training_rows(self) -> np.ndarray:

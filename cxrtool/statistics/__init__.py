@@ -1,1 +1,3 @@
-"""Intervals, significance, confounds and shortcut baselines: pure functions of arrays."""
+"""Intervals, comparisons, calibration, thresholds, confounds and shortcut baselines: pure functions of arrays."""
+
+ALPHA = 0.05

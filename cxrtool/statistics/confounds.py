@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cxrtool.records import Record
+from cxrtool.sources.tables.roles import is_origin, is_view
 from cxrtool.store.dataset_record import Samples
 
 _NOTABLE = 0.25
-_VIEW_COLUMNS = ("view", "viewposition", "projection", "source", "site", "hospital", "modality")
 
 
 class Confound(Record, frozen=True):
@@ -28,7 +28,7 @@ def confounds(samples: Samples, columns: Mapping[str, Sequence[str]], rows: np.n
         "format": np.array(samples["format"]),
     }
     for name, column in columns.items():
-        if "".join(filter(str.isalpha, name.lower())) in _VIEW_COLUMNS:
+        if is_origin(name) or is_view(name):
             properties[f"{name} (table)" if name in properties else name] = np.array(column)
 
     chosen = slice(None) if rows is None else rows

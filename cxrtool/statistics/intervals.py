@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,13 +20,14 @@ class FoldScores:
     number: int
     rows: np.ndarray
     probabilities: np.ndarray
+    members: Sequence[np.ndarray] | None = None  # When a row stands for a patient: the rows of all their images.
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
     replicates: np.ndarray
-    patients: int = 0  # How many a score rests on; none for a difference.
+    patients: int  # How many it rests on.
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -37,9 +39,6 @@ class Estimate:
             doubt = 1 - 0.025 ** (1 / self.patients)
             low, high = (1 - doubt, 1) if low else (0, doubt)
         return float(low), float(high)
-
-    def __sub__(self, other: Estimate) -> Estimate:
-        return Estimate(self.value - other.value, self.replicates - other.replicates)
 
 
 def pooled(folds: Sequence[FoldScores]) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +60,11 @@ def values(
 
 
 def estimate(
-    folds: Sequence[FoldScores], labels: np.ndarray, groups: np.ndarray, target: Target
+    folds: Sequence[FoldScores],
+    labels: np.ndarray,
+    groups: np.ndarray,
+    target: Target,
+    only: Sequence[str] | None = None,
 ) -> dict[str, Estimate]:
     """Repeats are pooled apart, then averaged. Runs on one split draw the same patients, so they can be paired."""
     repeats = _by_repeat(folds)
@@ -71,16 +74,16 @@ def estimate(
 
     def averaged(draws: np.ndarray) -> dict[str, np.ndarray]:
         each = [
-            target.metrics(labels[rows], probabilities, draws.take(np.searchsorted(tested, groups[rows]), 1))
+            target.metrics(labels[rows], probabilities, draws.take(np.searchsorted(tested, groups[rows]), 1), only)
             for rows, probabilities in repeats
         ]
         return {metric: np.mean([scores[metric] for scores in each], 0) for metric in each[0]}
 
     def resampled(start: int) -> dict[str, np.ndarray]:
-        picks = np.random.default_rng(start).integers(len(tested), size=(min(step, REPLICATES - start), len(tested)))
-        return averaged(np.array([np.bincount(row, minlength=len(tested)) for row in picks], np.int32))
+        return averaged(_draws(len(tested), start, min(step, REPLICATES - start)))
 
-    chunks = list(parallel.thread_map(resampled, range(0, REPLICATES, step)))
+    starts = range(0, REPLICATES, step)
+    chunks = list((parallel.thread_map if len(starts) > 1 else map)(resampled, starts))
     behind = _patients_behind(labels[scored], groups[scored], target.classes)
     fewest = min(filter(None, behind.values()))
     return {
@@ -89,6 +92,14 @@ def estimate(
         )
         for metric, value in averaged(np.ones((1, len(tested)), np.int32)).items()
     }
+
+
+@lru_cache(32)
+def _draws(patients: int, seed: int, replicates: int) -> np.ndarray:
+    """How often each patient is drawn, `(replicates, patients)`."""
+    picks = np.random.default_rng(seed).integers(patients, size=(replicates, patients))
+    picks += patients * np.arange(replicates)[:, None]
+    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.int32)
 
 
 def _patients_behind(labels: np.ndarray, groups: np.ndarray, classes: Sequence[str]) -> dict[str, int]:
@@ -101,5 +112,17 @@ def _patients_behind(labels: np.ndarray, groups: np.ndarray, classes: Sequence[s
     return {metric: len(np.unique(groups[rows])) for metric, rows in among.items()}
 
 
-def by_fold(folds: Sequence[FoldScores], labels: np.ndarray, target: Target) -> np.ndarray:
-    return np.array([target.balanced_accuracy(labels[fold.rows], fold.probabilities) for fold in folds])
+def by_fold(folds: Sequence[FoldScores], labels: np.ndarray, target: Target, metric: str, name: str) -> np.ndarray:
+    """`metric` is a row of the table of metrics, and `name` one of the values that it gives."""
+    return np.array([values([fold], labels, target, [metric])[name] for fold in folds])
+
+
+def by_chance(folds: Sequence[FoldScores], labels: np.ndarray, target: Target, metric: str, name: str) -> float:
+    """What the same predictions would score if they had nothing to do with the labels."""
+    rows, probabilities = pooled(folds)
+    present, counts = np.unique(labels[rows], return_counts=True)
+    # Every prediction meets every label, as often as that label occurs.
+    every_label, weights = np.repeat(present, len(rows)), np.repeat(counts / len(rows), len(rows))
+    return float(
+        target.metrics(every_label, np.tile(probabilities, (len(present), 1)), weights[None], [metric])[name][0]
+    )

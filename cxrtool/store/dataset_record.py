@@ -37,6 +37,7 @@ class DatasetRecord(Record, frozen=True):
     rows: int
     filtered_rows: int
     # Format 1 does not require the rest.
+    filtered_files: int | None = None
     ct_slices: int | None = None
     decisions: tuple[str, ...] = ()  # Sentences on where the labels and the patient ids came from.
     cautions: tuple[str, ...] = ()  # Sentences on pixels that were not what their headers declared.

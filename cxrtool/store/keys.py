@@ -18,7 +18,7 @@ class Stage:
 # Raise a stage's version whenever its output changes. A dataset is known by its content, so all the others follow
 # whatever ingest changes. Each decomposition and model has a version of its own, in its registry.
 STAGES = {
-    "ingest": Stage(2),
+    "ingest": Stage(3),
     "duplicates": Stage(1),
     "splits": Stage(1, ("duplicates",)),
     "components": Stage(1),  # Resizing, and scaling for a network.
@@ -27,7 +27,8 @@ STAGES = {
     "heads": Stage(1, ("splits", "features")),  # Fitting a head on frozen features.
     "scores": Stage(2, ("duplicates", "features")),  # Evaluating on another dataset.
     "shortcuts": Stage(1, ("splits",)),
-    "pages": Stage(1, ("shortcuts",)),
+    "heatmaps": Stage(1, ("features",)),
+    "pages": Stage(1, ("shortcuts", "heatmaps")),
 }
 
 

@@ -21,7 +21,7 @@ FORMAT = 1
 # The workspace may be a folder that the user works in too, so only what has these names is ever removed.
 _KEY = r"[0-9a-f]{32}(?:-\d+)*"
 _KIND = (
-    "datasets|shards|staging|splits|folds|scores|duplicates|shortcuts|reports|audits|backbones"
+    "datasets|shards|staging|splits|folds|scores|duplicates|shortcuts|reports|audits|heatmaps|backbones"
     "|(?:components|features)-.+"
 )
 _OWN_SCRATCH = re.compile(rf"(?:building-(?:{_KIND})|removing|fold)-{_KEY}")

@@ -65,7 +65,8 @@ def take_inventory(workspace: Workspace) -> Inventory:
 
     def stored_run(run: Run) -> StoredRun:
         finished, size = sum(fold.entry.exists() for fold in run.folds), sum(sizes[e] for e in run.own_entries())
-        return StoredRun(run.name, run.dataset.name, run.recipe.protocol, len(run.folds), finished, size)
+        protocol = run.record.recipe.protocol if run.record.recipe else "trained elsewhere"
+        return StoredRun(run.name, run.dataset.name, protocol, len(run.folds), finished, size)
 
     return Inventory(
         workspace=str(workspace.root),

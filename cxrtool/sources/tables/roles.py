@@ -83,6 +83,18 @@ def is_origin(column: str) -> bool:
     return bool(_ORIGIN.fullmatch(vocabulary.plain(column)))
 
 
+def is_age(column: str) -> bool:
+    return bool(re.fullmatch("(?:patients?)?age(?:(?:in)?(?:years|yrs|y))?", vocabulary.plain(column)))
+
+
+def is_sex(column: str) -> bool:
+    return bool(_usual([column], _USUAL_NAMES["sex"]))
+
+
+def is_view(column: str) -> bool:
+    return vocabulary.plain(column) in ("view", "viewposition", "projection", "appa", "frontallateral", "modality")
+
+
 def is_some_id(column: str) -> bool:
     words = set(vocabulary.words(column))
     is_about_labels = vocabulary.names_grade(column) or vocabulary.names_finding(column) or words & {"rad", "reader"}

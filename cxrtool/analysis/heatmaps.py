@@ -1,0 +1,101 @@
+"""Grad-CAM examples for a report, cached. A worker draws them, so that the report itself never loads Keras."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cxrtool import parallel
+from cxrtool.errors import CxrError
+from cxrtool.reporting.errors import Call, examples
+from cxrtool.reporting.pictures import Heatmaps, Picture, data_uri
+from cxrtool.reporting.section import Section
+from cxrtool.runs.run import Run
+from cxrtool.store.dataset import Dataset
+from cxrtool.store.entry import Entry
+from cxrtool.store.keys import stage_key
+
+
+@dataclass(frozen=True)
+class _Order:
+    run: Run
+    dataset: Dataset
+    calls: list[Call]
+    is_external: bool  # Then all folds' models scored each image.
+    trust: tuple[Path, ...]
+
+    @property
+    def entry(self) -> Entry:
+        key = stage_key("heatmaps", self.run.record.folds, self.dataset.key, self.calls, self.is_external)
+        return Entry(self.dataset.workspace, "heatmaps", key)
+
+
+@contextmanager
+def drawing(sections: Sequence[Section], trust: tuple[Path, ...]) -> Iterator[Callable[[], list[Heatmaps]]]:
+    """Starts the work. The function waits for it, and gives each section's maps."""
+    orders = [_order(section, trust) for section in sections]
+    with ExitStack() as stack:
+        missing = {at: order for at, order in enumerate(orders) if order and not order.entry.exists()}
+        pool = stack.enter_context(parallel.process_pool(1, parallel.cores())) if missing else None
+        futures = {at: pool.submit(_draw, order) for at, order in missing.items() if pool}
+
+        def collect(at: int) -> Heatmaps:
+            if (order := orders[at]) is None:
+                return Heatmaps(why_none="They need a model that cxrtool trained.")
+            try:
+                if at in futures:
+                    futures[at].result()
+            except (CxrError, BrokenExecutor) as error:
+                return Heatmaps(order.run.name, why_none=str(error))
+            return Heatmaps(order.run.name, [_picture(order, number) for number in range(len(order.calls))])
+
+        yield lambda: [collect(at) for at in range(len(orders))]
+
+
+def _order(section: Section, trust: tuple[Path, ...]) -> _Order | None:
+    """For the best run that has a model."""
+    best = next((each for each in section.ranked if each.run.recipe and not each.is_variant), None)
+    if best is None:
+        return None
+    by_image = next(each for each in section.runs_by_image if each.name == best.name)
+    dataset = section.cohort.dataset
+    return _Order(Run(dataset.workspace, best.run), dataset, examples(by_image), bool(section.cohort.external), trust)
+
+
+def _picture(order: _Order, number: int) -> Picture:
+    call, content = order.calls[number], order.entry.file(f"{number}.png").read_bytes()
+    return Picture(data_uri(content, "png"), call.caption, order.dataset.samples["file"][call.row])
+
+
+def _draw(order: _Order) -> None:
+    from cxrtool.backends import loading
+
+    loading.backend()
+    from cxrtool.inference.explain import Explainer, overlay
+    from cxrtool.inference.model import TrainedModel
+    from cxrtool.inference.parts import Parts
+
+    model, samples = TrainedModel(Parts.of_run(order.run), order.trust), order.dataset.samples
+    explainer = Explainer(model)
+
+    def write(folder: Path) -> None:
+        for number, call in enumerate(order.calls):
+            predictors = model.predictors(None if order.is_external else call.fold)
+            image = model.as_stored(order.dataset.images(call.row)[0])
+            with model.preprocessor.decomposing() as decompose:
+                components = decompose(image[None])
+            # A call for "the rest" is explained by the likeliest of the model's classes that it stands for.
+            probabilities = model.probabilities(components, predictors)
+            probabilities[:, [_is_other_than(call.called, name, order) for name in model.classes]] = -1
+            heat, _ = explainer.maps(components, model.target.decide(probabilities), predictors)
+            shape = samples["height"][call.row], samples["width"][call.row]
+            (folder / f"{number}.png").write_bytes(overlay(image, heat[0], shape, 256))
+
+    order.entry.build(write)
+
+
+def _is_other_than(called: str, name: str, order: _Order) -> bool:
+    if called in order.run.split.record.classes:
+        return name != called
+    return name in {each.called for each in order.calls} | {each.label for each in order.calls}

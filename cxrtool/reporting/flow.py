@@ -1,0 +1,64 @@
+"""From the files that were found to the images that were tested: what was left out, and why."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cxrtool.messages import count
+from cxrtool.reporting.section import Section
+from cxrtool.reporting.table import ReportTable
+from cxrtool.sources.accounting import LEFT_OUT
+from cxrtool.store.dataset_record import DatasetRecord
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    images: int
+    detail: str = ""
+    left_out: dict[str, int] = field(default_factory=dict)  # On the way to the next step, by reason.
+
+
+def steps(section: Section) -> list[Step]:
+    cohort, dataset = section.cohort, section.cohort.dataset
+    excluded = excluded_at_ingest(dataset.record)
+    no_file = sum(each.kind == "no file" for each in dataset.record.left_out)
+    unmatched = f"The tables also had {count(no_file, 'row')} without a file." if no_file else ""
+    found = [Step("Found in the sources", len(dataset) + sum(excluded.values()), unmatched, excluded)]
+
+    unused: Counter[str] = Counter()
+    if cohort.external:
+        unused["as near-duplicates of training images"] = cohort.external.tested.near_duplicates
+        unused["of those images' patients, or of training patients"] = cohort.external.tested.same_patient
+    unused["of classes outside this study"] = len(dataset) - len(cohort.rows) - unused.total()
+    tested = np.unique(section.runs_by_image[0].pooled[0])
+    unused["for training only"] = len(cohort.rows) - len(tested)
+    if left_out := +unused:
+        found.append(Step(f"In the dataset {dataset.name}", len(dataset), _patients(section, None), left_out))
+    classes = ", ".join(f"{np.sum(cohort.labels[tested] == at):,} {name}" for at, name in enumerate(cohort.classes))
+    return [*found, Step("Tested", len(tested), f"{_patients(section, tested)} {classes}.".lstrip())]
+
+
+def excluded_at_ingest(record: DatasetRecord) -> dict[str, int]:
+    reasons = Counter(LEFT_OUT[each.kind] for each in record.left_out if each.kind != "no file")
+    # Format 1 may count only the rows.
+    reasons["by a filter on the table"] = (
+        record.filtered_rows if record.filtered_files is None else record.filtered_files
+    )
+    reasons["of classes that were not chosen"] = sum(each.files for each in record.label_map if each.went_to is None)
+    reasons["beyond the limit for a class"] = record.beyond_per_class
+    return dict((+reasons).most_common())
+
+
+def flow_table(found: list[Step]) -> ReportTable:
+    rows: list[list[object]] = []
+    for step in found:
+        rows += [[step.title, step.images], *([f"Left out {why}", number] for why, number in step.left_out.items())]
+    return ReportTable(["Step", "Images"], rows, "flow", "The images that were found, left out and tested.")
+
+
+def _patients(section: Section, rows: np.ndarray | None) -> str:
+    ids = np.array(section.cohort.dataset.samples["patient"])[slice(None) if rows is None else rows]
+    known = len(set(ids.tolist()) - {""})
+    return f"{count(known, 'patient' if all(ids) else 'known patient')}." if known else ""

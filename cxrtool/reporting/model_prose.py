@@ -1,0 +1,173 @@
+"""Recipes in the words of a paper."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import cxrtool
+from cxrtool.decompositions.registry import METHODS
+from cxrtool.messages import count
+from cxrtool.reporting.prose import spoken
+from cxrtool.reporting.scores import RunScores
+from cxrtool.settings import Settings, show
+from cxrtool.training.recipe import Recipe
+from cxrtool.training.schedule import Schedule
+
+_OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "stochastic gradient descent", "rmsprop": "RMSprop"}
+_RATES = {
+    "one_cycle": "a one-cycle learning rate that peaked at {rate:g}",
+    "constant": "a constant learning rate of {rate:g}",
+    "plateau": "a learning rate of {rate:g} that was halved whenever the validation loss stalled",
+    "restarts": "a cosine learning rate of {rate:g} with {restarts} warm restarts",
+}
+
+
+def models(runs: Sequence[RunScores]) -> str:
+    """What each run is. Runs that share a model or an input share its sentence."""
+    outside = [scores.run.name for scores in runs if scores.run.recipe is None]
+    sentences = [_for_each(runs, _architecture), _for_each(runs, _input)]
+    if outside:
+        sentences.append(f"The predictions of {spoken(outside)} were made outside cxrtool, which only scored them.")
+    return " ".join(filter(None, sentences))
+
+
+def training(runs: Sequence[RunScores]) -> str:
+    text = _for_each(runs, _training)
+    closing = "Normalisation and every other fitted choice used only the training images of each fold."
+    return f"{text} {closing}" if text else ""
+
+
+def initialisation(runs: Sequence[RunScores]) -> str:
+    def start(recipe: Recipe) -> str:
+        return (
+            f"started from the pretrained weights {_weights(recipe)}"
+            if recipe.backbones
+            else "started from random weights"
+        )
+
+    return _for_each(runs, start)
+
+
+def selection(runs: Sequence[RunScores]) -> str:
+    return _for_each(runs, lambda recipe: _choice_of_head(recipe) if recipe.is_frozen else _stopping(recipe.schedule))
+
+
+def software(runs: Sequence[RunScores]) -> str:
+    used = {
+        f"{name} {version}" for scores in runs for fold in scores.training for name, version in fold.versions.items()
+    }
+    libraries = sorted((each for each in used if not each.startswith("cxrtool ")), key=str.lower)
+    trained = f" Models were trained with {spoken(libraries)}." if libraries else ""
+    return f"The analysis used cxrtool {cxrtool.__version__}.{trained}"
+
+
+def _for_each(runs: Sequence[RunScores], predicate: Callable[[Recipe], str]) -> str:
+    """A sentence for each distinct predicate, whose subject names its runs. "{was}" agrees with the subject."""
+    names = defaultdict(list)
+    for scores in runs:
+        if scores.run.recipe:
+            names[predicate(scores.run.recipe)].append(scores.run.name)
+    sentences = []
+    for text, own in names.items():
+        subject = f"The model {own[0]}" if len(own) == 1 else f"The models {spoken(own, 40)}"
+        sentences.append(f"{subject} {text.replace('{was}', 'was' if len(own) == 1 else 'were')}.")
+    return " ".join(sentences)
+
+
+def _architecture(recipe: Recipe) -> str:
+    if recipe.is_frozen:
+        kernel = "kernel (RBF) " if recipe.frozen.head == "rbf" else ""
+        grid = f"{recipe.frozen.grid} × {recipe.frozen.grid}"
+        return (
+            f"used {kernel}logistic regression on frozen features of {_backbones(recipe)}, averaged over {grid} cells"
+        )
+    if recipe.backbones:
+        return f"fine-tuned {_backbones(recipe)}"
+    arguments = {key: value for key, value in recipe.settings.items() if key in recipe.spec.network | recipe.spec.svm}
+    return f"used {recipe.spec.about or f'the network {recipe.model}'}{_in_brackets(arguments)}"
+
+
+def _input(recipe: Recipe) -> str:
+    source, spec = recipe.input, METHODS.get(recipe.input.method)
+    size = f"at {source.size} × {source.size} pixels"
+    if source.method == "raw":
+        return f"took the image itself {size}"
+    about = f"{(spec and spec.about) or source.method}{_in_brackets(source.parameters)}"
+    modes = spoken([str(mode) for mode in source.modes])
+    if search := recipe.schedule.search:
+        return f"took components of {about} {size}, which each fold chose from {modes} by trying {search} sets of them"
+    if spec and spec.is_filter:
+        return f"took the image after {about} {size}"
+    return (
+        f"took {'the sum of ' * bool(recipe.backbones)}component{'s' * (len(source.modes) > 1)} {modes} of "
+        f"{about} {size}"
+    )
+
+
+def _training(recipe: Recipe) -> str:
+    if recipe.is_frozen:
+        copies = recipe.frozen.copies
+        altered = f" and {copies} randomly altered {'copies' if copies > 1 else 'copy'} of it" if copies else ""
+        weighted = ", with the classes weighted equally" if recipe.balance else ""
+        return f"{{was}} fitted to each training image{altered}{weighted}, and {_choice_of_head(recipe)}"
+    schedule = recipe.schedule
+    rate = _RATES[schedule.schedule].format(rate=schedule.learning_rate, restarts=schedule.restarts)
+    details = [
+        rate,
+        f"a weight decay of {schedule.weight_decay:g}" if schedule.weight_decay else "",
+        f"label smoothing of {schedule.label_smoothing:g}" if schedule.label_smoothing else "",
+        f"batches of {schedule.batch_size} images" + (" that drew the classes equally" if recipe.balance else ""),
+    ]
+    return (
+        f"{{was}} trained with {_OPTIMISERS[schedule.optimizer]} for {'up to ' if schedule.patience else ''}"
+        f"{count(schedule.epochs, 'epoch')}, using {spoken(list(filter(None, details)))}. {_augmentation(schedule)} "
+        f"Training {_stopping(schedule)}"
+    )
+
+
+def _augmentation(schedule: Schedule) -> str:
+    changes = [
+        f"shifts of up to {schedule.shift:.0%}" if schedule.shift else "",
+        f"zooms of up to {schedule.zoom:.0%}" if schedule.zoom else "",
+        f"rotations of up to {schedule.rotate:g} degrees" if schedule.rotate else "",
+        f"contrast changes of up to {schedule.contrast:.0%}" if schedule.contrast else "",
+        "horizontal flips" if schedule.flip else "",
+    ]
+    used = list(filter(None, changes))
+    return f"Images were augmented by random {spoken(used)}." if used else "Images were not augmented."
+
+
+def _stopping(schedule: Schedule) -> str:
+    if schedule.patience:
+        return (
+            f"kept the epoch with the lowest loss on a validation share of {schedule.validation:.0%} of the "
+            "training fold"
+        )
+    return "kept the weights of the last epoch"
+
+
+def _choice_of_head(recipe: Recipe) -> str:
+    return "had the penalty and the temperature chosen by cross-validation within the training fold"
+
+
+def _backbones(recipe: Recipe) -> str:
+    names = [backbone.name.removesuffix("_mid") for backbone in recipe.backbones]
+    middle = [backbone.name.endswith("_mid") for backbone in recipe.backbones]
+    if all(middle):
+        return f"the middle layers of the pretrained {spoken(names)}"
+    return "the pretrained " + spoken([name + " (middle layers)" * is_middle for name, is_middle in zip(names, middle)])
+
+
+def _weights(recipe: Recipe) -> str:
+    return spoken(
+        [each.weights if "/" in each.weights else f"with the hash {each.weights[:12]}" for each in recipe.backbones]
+    )
+
+
+def _in_brackets(settings: Settings) -> str:
+    def said(key: str, value: object) -> str:
+        words = key.replace("_", " ")
+        if isinstance(value, bool):
+            return f"{'with' if value else 'without'} {words}"
+        return f"{words} {show(value).replace(',', ', ')}"
+
+    return f" ({'; '.join(said(key, value) for key, value in settings.items())})" if settings else ""

@@ -1,0 +1,103 @@
+"""Every run's scores in each hospital and subgroup."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cxrtool.reporting.characteristics import Characteristic, in_order
+from cxrtool.reporting.measure import Measure
+from cxrtool.reporting.scores import Scores
+from cxrtool.reporting.section import Section
+from cxrtool.reporting.table import ReportTable
+from cxrtool.statistics import intervals
+from cxrtool.statistics.intervals import Estimate, FoldScores
+
+_FEW_PATIENTS, _FEW_OF_A_CLASS = 30, 10
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    characteristic: Characteristic
+    level: str
+    counts: dict[str, int]  # By class.
+    patients: int
+    note: str
+    estimates: dict[str, list[Estimate]]  # For each run, those of `measures`.
+
+
+def measures(section: Section) -> list[Measure]:
+    rates = Measure("sensitivity", section.positive), Measure("specificity", section.positive)
+    return list(dict.fromkeys([section.endpoint, *rates]))
+
+
+def subgroups(section: Section, known: Sequence[Characteristic]) -> Iterator[Subgroup]:
+    cohort, tested = section.cohort, np.unique(section.ranked[0].pooled[0])
+    for characteristic in known:
+        levels = _levels(characteristic, section.ranked[0])[tested]
+        for level in in_order(levels) if len(set(levels.tolist())) > 1 else []:
+            rows = tested[levels == level]
+            labels, patients = cohort.labels[rows], cohort.patients[rows]
+            counts = {cohort.target.name(label): number for label, number in sorted(Counter(labels.tolist()).items())}
+            estimates = {each.name: _within(section, each, rows, characteristic.is_usual) for each in section.ranked}
+            note = _note(labels, patients, len(np.unique(cohort.labels[tested])))
+            yield Subgroup(characteristic, level, counts, len(np.unique(patients)), note, estimates)
+
+
+def subgroup_table(section: Section, found: Sequence[Subgroup], runs: Sequence[Scores], name: str) -> ReportTable:
+    shown, unit = measures(section), section.question.unit
+
+    def cells(subgroup: Subgroup, scores: Scores) -> Iterator[str]:
+        for measure, estimate in zip(shown, subgroup.estimates[scores.name]):
+            yield measure.cell(estimate) if len(estimate.replicates) else measure.number(estimate.value)
+
+    rows = [
+        [
+            *(scores.name, each.characteristic.title, each.level, each.patients),
+            ", ".join(f"{name} {number:,}" for name, number in each.counts.items()),
+            *cells(each, scores),
+            each.note,
+        ]
+        for scores in runs
+        for each in found
+    ]
+    header = ["Run", "By", "Group", "Patients", f"{unit.capitalize()}s by class", *(m.heading for m in shown), "Note"]
+    caption = (
+        f"With 95% intervals. A group is small with fewer than {_FEW_PATIENTS} patients, "
+        f"or fewer than {_FEW_OF_A_CLASS} "
+        "in one of its classes, and its intervals are then rough. A mean over classes leaves out those that a group "
+        "lacks, so such groups cannot be compared with the others."
+    )
+    return ReportTable(header, rows, name, caption)
+
+
+def _levels(characteristic: Characteristic, scores: Scores) -> np.ndarray:
+    """A patient whose images differ, as in their view, is of a level of their own."""
+    levels = characteristic.levels.astype(object)
+    for fold in scores.folds if not characteristic.is_of_patient else []:
+        for row, members in zip(fold.rows, fold.members or []):
+            if len(set(characteristic.levels[members].tolist())) > 1:
+                levels[row] = "several"
+    return levels
+
+
+def _note(labels: np.ndarray, patients: np.ndarray, classes: int) -> str:
+    sizes = [len(np.unique(patients[labels == label])) for label in np.unique(labels)]
+    is_small = len(np.unique(patients)) < _FEW_PATIENTS or min(sizes) < _FEW_OF_A_CLASS
+    lacking = "one class only" if len(sizes) == 1 else "lacks a class"
+    return ", ".join(["small"] * is_small + [lacking] * (len(sizes) < classes))
+
+
+def _within(section: Section, scores: Scores, rows: np.ndarray, with_intervals: bool) -> list[Estimate]:
+    cohort, shown, folds = section.cohort, measures(section), []
+    for fold in scores.folds:
+        if (inside := np.isin(fold.rows, rows)).any():
+            positions = np.searchsorted(rows, fold.rows[inside])
+            folds.append(FoldScores(fold.repeat, fold.number, positions, fold.probabilities[inside]))
+    labels, only = cohort.labels[rows], [measure.metric for measure in shown]
+    if not with_intervals:
+        values = intervals.values(folds, labels, cohort.target, only)
+        return [Estimate(values[measure.key], np.empty(0), 0) for measure in shown]
+    estimates = intervals.estimate(folds, labels, cohort.patients[rows], cohort.target, only)
+    return [estimates[measure.key] for measure in shown]

@@ -1,0 +1,164 @@
+"""A section's answers in words: which run is best, how sure that is, and whether a shortcut explains it."""
+
+import math
+from collections.abc import Iterator
+
+from cxrtool.messages import count, listing
+from cxrtool.reporting.prose import p_value, spoken
+from cxrtool.reporting.scores import RunScores
+from cxrtool.reporting.section import Section
+from cxrtool.statistics import shortcuts
+from cxrtool.statistics.comparing import POWER, Comparison
+
+
+def which_is_best(section: Section) -> str:
+    best, endpoint = section.ranked[0], section.endpoint
+    estimate = section.estimate(best)
+    if math.isnan(estimate.value):
+        return f"The {endpoint.title} cannot be computed on these images. Choose another endpoint with --metric."
+    unit = " by patient" if section.question.unit == "patient" else ""
+    figure = f"{endpoint.amount(estimate.value)} (95% interval {' to '.join(map(endpoint.amount, estimate.interval))})"
+    if len(section.ranked) == 1:
+        article = "an" if endpoint.title.startswith(("a", "A", "F1", "F2", "MCC", "NPV")) else "a"
+        return f"{best.name} reaches {article} {endpoint.title}{unit} of {figure}."
+    most = "lowest" if endpoint.spec.lower_is_better else "highest"
+    return f"{best.name} has the {most} {endpoint.title}{unit} of the {len(section.ranked)} runs: {figure}."
+
+
+def how_sure(section: Section) -> str:
+    best, endpoint = section.ranked[0], section.endpoint
+    if math.isnan(section.estimate(best).value):
+        return ""
+    if not section.comparisons:
+        chance = endpoint.amount(section.chance(best))
+        value, worst, _ = section.over_chance(best)
+        standing = "clearly better than" if worst > 0 else "worse than" if value < 0 else "not clearly better than"
+        return (
+            f"That is {standing} chance, which is {chance}. There is no other run on these images to compare it with."
+        )
+    return _against_baseline(section, section.baseline) if section.baseline else _among_all(section)
+
+
+def whether_a_shortcut_explains_it(section: Section) -> str:
+    best, strongest, endpoint = section.ranked[0], section.best_shortcut, section.endpoint
+    if math.isnan(section.estimate(best).value):
+        return ""
+    comparison = section.against_shortcuts[best.name]
+    opening = (
+        f"The strongest shortcut, {shortcuts.DESCRIPTIONS[strongest.name]}, scores "
+        f"{endpoint.amount(section.estimate(strongest).value)} with no detail of the lungs"
+    )
+    is_telling = section.over_chance(strongest)[1] > 0
+    opening += "." if is_telling else ", which is not clearly better than chance."
+    rival = "it" if comparison.second == strongest.name else f"the {comparison.second.replace('_', ' ')} shortcut"
+    standing = f"{endpoint.gap(abs(comparison.lead))} {'behind' if comparison.lead < 0 else 'ahead of'} {rival}"
+    figure = f"{standing} ({_evidence(section, comparison, is_turned=comparison.difference < 0)})"
+    if comparison.verdict == "better":
+        text = f"{opening} {best.name} is {figure}, so these shortcuts do not explain all of its score."
+    elif is_telling:
+        text = f"{opening} {best.name} is {figure}, so its score may come from how the images were collected."
+    else:
+        text = f"{opening} {best.name} is {figure}, so it is not shown to have learned more than a shortcut."
+    others = [section.against_shortcuts[scores.name] for scores in section.ranked[1:]]
+    if not others:
+        return text
+    ahead = [each.first for each in others if each.verdict == "better"]
+    if len(ahead) == len(others):
+        return f"{text} Every other run clearly beats the shortcuts."
+    verb = "beats" if len(ahead) == 1 else "beat"
+    rest = f"Of the other runs, {spoken(ahead, 4)} clearly {verb}" if ahead else "No other run clearly beats"
+    return f"{text} {rest} the shortcuts."
+
+
+def cautions(section: Section) -> Iterator[str]:
+    cohort, own = section.cohort, [scores for scores in section.ranked if not scores.is_variant]
+    if outdated := [scores.name for scores in own if scores.run.was]:
+        yield f"Outdated: {listing(outdated)}. The dataset or cxrtool's methods changed after training."
+    if cohort.external:
+        if absent := [name for label, name in enumerate(cohort.classes) if label not in cohort.labels]:
+            yield f"No test image is of {spoken(absent)}; means are over the other classes."
+    elif cohort.split.by == "image":
+        yield (
+            "The split is by image, as in the papers. A patient can be in both training and test, "
+            "which inflates scores."
+        )
+    elif cohort.dataset.patient_warning:
+        yield cohort.dataset.patient_warning
+    for scores in section.ranked:
+        value, _, best_end = section.over_chance(scores)
+        if value < 0:
+            amounts = map(section.endpoint.amount, (section.estimate(scores).value, section.chance(scores)))
+            yield "{} scores below chance: {} against {}. {}".format(
+                scores.name,
+                *amounts,
+                "It has learned something that is reversed here, or its classes are mixed up."
+                if best_end < 0
+                else "Its interval includes chance, so it may simply have learned nothing.",
+            )
+    if outside := [scores.name for scores in own if scores.run.recipe is None]:
+        yield (
+            f"The predictions of {spoken(outside, 6)} came from a table. "
+            "cxrtool could not check how such a model was trained, or that it never saw its test images."
+        )
+    if section.comparisons and len(section.ranked[0].folds) == 1:
+        yield (
+            "There is one test set, so the comparisons see chance in the choice of patients, but not in training. "
+            "A run with another seed may rank differently."
+        )
+    if section.question.baseline and section.comparisons and not section.baseline:
+        yield f"The baseline {section.question.baseline} was not tested on these images, so every pair is compared."
+
+
+def _among_all(section: Section) -> str:
+    best = section.ranked[0]
+    own = [each for each in section.comparisons if each.first == best.name]
+    tied = [each for each in own if each.verdict != "better"]
+    closest = (tied or own)[0]
+    lead = f"{section.endpoint.gap(closest.lead)} ahead of {closest.second} ({_evidence(section, closest)})"
+    if not tied:
+        return (
+            "It is the clear winner: it beats "
+            f"{'every other run, and is ' if own[1:] else 'the other run, and is '}{lead}."
+        )
+    beaten = [each.second for each in own if each.verdict == "better"]
+    sentences = [
+        f"There is no clear winner. It is {lead}, which may be noise.",
+        f"Nor does it clearly beat {spoken([each.second for each in tied[1:]], 3, 'or')}." if tied[1:] else "",
+        f"It clearly beats {spoken(beaten, 3)}." if beaten else "",
+        _could_have_missed(section, closest),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _against_baseline(section: Section, baseline: RunScores) -> str:
+    def named(verdict: str) -> list[str]:
+        return [each.first for each in section.comparisons if each.verdict == verdict]
+
+    first, tied = section.comparisons[0], named("no clear difference")
+    side = "behind" if first.lead < 0 else "ahead of"
+    evidence = _evidence(section, first, is_turned=first.difference < 0)
+    sentences = [
+        f"{first.first} is {section.endpoint.gap(abs(first.lead))} {side} the baseline, {baseline.name} ({evidence}).",
+        f"Clearly better than the baseline: {spoken(named('better'), 4)}." if named("better") else "",
+        f"Clearly worse: {spoken(named('worse'), 4)}." if named("worse") else "",
+        f"No clear difference: {spoken(tied, 4)}." if tied else "",
+        _could_have_missed(section, next(each for each in section.comparisons if each.first in tied)) if tied else "",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _evidence(section: Section, comparison: Comparison, is_turned: bool | None = None) -> str:
+    """The interval is turned round where the sentence gives the difference without its sign."""
+    low, high = comparison.interval
+    is_turned = comparison.difference < 0 if is_turned is None else is_turned
+    limits = section.endpoint.limits(*((-high, -low) if is_turned else (low, high)))
+    adjusted = f", both adjusted for {count(comparison.family, 'comparison')}" if comparison.family > 1 else ""
+    return f"95% interval {limits}, {p_value(comparison.adjusted_p, 'p')}{adjusted}"
+
+
+def _could_have_missed(section: Section, comparison: Comparison) -> str:
+    return (
+        f"This study could have missed a true difference of up to {section.endpoint.gap(comparison.detectable)} "
+        f"between {comparison.first} and {comparison.second}; "
+        f"it would find a larger one {POWER:.0%} of the time or more."
+    )

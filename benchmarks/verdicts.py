@@ -113,6 +113,10 @@ def _signal_for(lead):
 
 UNSTEADY, VERY_UNSTEADY = 0.25, 0.6
 CASES = {
+    "A 3-point lead": Case(lead=3),
+    "A 5-point lead": Case(lead=5),
+    "A 5-point lead, less alike models": Case(lead=5, alike=0.7),
+    "A 5-point lead over four others": Case(lead=5, models=5),
     "Equal models": Case(),
     "Equal, unsteady training": Case(wobble=UNSTEADY),
     "Equal, very unsteady training": Case(wobble=VERY_UNSTEADY),
@@ -124,10 +128,6 @@ CASES = {
     "Equal, 90 images": Case(images=(18, 36, 36)),
     "Equal, one hold-out": Case(folds=1),
     "Equal, one hold-out, unsteady": Case(folds=1, wobble=UNSTEADY),
-    "A 3-point lead": Case(lead=3),
-    "A 5-point lead": Case(lead=5),
-    "A 5-point lead, less alike models": Case(lead=5, alike=0.7),
-    "A 5-point lead over four others": Case(lead=5, models=5),
 }
 
 if __name__ == "__main__":

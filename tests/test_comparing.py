@@ -54,13 +54,14 @@ def test_for_auc_it_is_delongs_test():
     assert found.difference == pytest.approx(wins.mean()) and found.error == pytest.approx(error, rel=0.06)
 
 
-def test_where_folds_vary_far_more_than_patients_it_is_the_t_test_over_folds():
+def test_where_folds_vary_far_more_than_patients_it_is_nadeau_and_bengios_test():
     random, fold_of = np.random.default_rng(2), np.arange(20_000) % 5
     labels = random.integers(2, size=20_000)
     right = random.random((2, 20_000)) < [np.array([0.95, 0.6, 0.9, 0.7, 0.85])[fold_of], np.full(20_000, 0.65)]
     (found,) = compare(np.where(right, labels, 1 - labels).astype(float), labels, np.arange(20_000), fold_of)
     by_fold = [[own[fold_of == at].mean() for at in range(5)] for own in right]
-    assert found.p == pytest.approx(stats.ttest_rel(*by_fold).pvalue, rel=0.05)
+    corrected = stats.ttest_rel(*by_fold).statistic * np.sqrt(0.2 / (0.2 + 0.25))
+    assert found.p == pytest.approx(2 * stats.t.sf(corrected, 4), rel=0.05)
 
 
 @pytest.mark.parametrize("seed", range(12))

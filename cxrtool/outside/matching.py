@@ -150,9 +150,10 @@ def _probabilities(table: Predictions, lines: Sequence[Prediction], columns: Seq
             for at in np.flatnonzero(is_wrong).tolist()
         )
 
+    refuse_any(table.name, "these probabilities are not numbers", culprits(~np.isfinite(given).all(1)))
     is_valid = ((given >= 0) & (given <= 1 + 1e-6)).all(1)
     advice = "If they are logits, apply a softmax."
-    refuse_any(table.name, "these probabilities are not numbers from 0 to 1", culprits(~is_valid), advice)
+    refuse_any(table.name, "these probabilities are not from 0 to 1", culprits(~is_valid), advice)
     probabilities = np.column_stack([1 - given[:, 0] if at is None else given[:, at] for at in columns]).clip(0, 1)
     sums = probabilities.sum(1, keepdims=True)
     is_off = np.abs(sums[:, 0] - 1) > _ROUNDING * len(columns) + 1e-9

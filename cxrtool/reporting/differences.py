@@ -32,7 +32,8 @@ def against_shortcuts(section: Section) -> ReportTable:
         for each in section.against_shortcuts.values()
     ]
     caption = (
-        f"{_what(section)} A run must beat every shortcut, so it stands beside the one that it does worst against."
+        f"{_what(section)} A run must beat every shortcut, "
+        f"so it stands beside the one that it does worst against. {_DETECTABLE}"
     )
     return ReportTable(["Run", "Shortcut", _heading(section), "p", *_END], rows, "against-shortcuts", caption)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from cxrtool.messages import count
 from cxrtool.metrics import curves
 from cxrtool.reporting.drawing import GREY, WIDTH, Pen, Pens, leaders, panels, wrapped
 from cxrtool.reporting.flow import Step
@@ -117,7 +118,14 @@ def flow(steps: Sequence[Step]) -> Figure:
     boxes = []
     for step in steps:
         boxes.append(
-            (False, "\n".join(filter(None, [wrapped(f"{step.title}: {step.images:,}", 46), wrapped(step.detail, 46)])))
+            (
+                False,
+                "\n".join(
+                    filter(
+                        None, [wrapped(f"{step.title}: {count(step.images, 'image')}", 46), wrapped(step.detail, 46)]
+                    )
+                ),
+            )
         )
         reasons = [wrapped(f"{number:,} {why}", 50) for why, number in step.left_out.items()]
         if step is not steps[-1]:

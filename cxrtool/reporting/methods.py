@@ -157,8 +157,10 @@ def _uncertainty(section: Section) -> Iterator[str]:
         )
     else:
         yield (
-            f"Differences were tested by a paired t-test whose variance was {SHARED_TRAINING} times that of the same "
-            "bootstrap, plus any further variance between folds, with Satterthwaite's degrees of freedom."
+            "Differences were tested by a paired t-test with Satterthwaite's degrees of freedom. "
+            "Its variance was that of the same "
+            "bootstrap plus any further variance between folds, "
+            f"multiplied by {SHARED_TRAINING} because folds share training data."
         )
     if (family := len(section.comparisons)) > 1:
         against = f"with {section.baseline.name}" if section.baseline else "between models"

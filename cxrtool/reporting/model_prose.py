@@ -13,6 +13,7 @@ from cxrtool.training.recipe import Recipe
 from cxrtool.training.schedule import Schedule
 
 _OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "stochastic gradient descent", "rmsprop": "RMSprop"}
+_SPELLINGS = {"keras": "Keras", "numpy": "NumPy", "tensorflow": "TensorFlow", "jax": "JAX"}
 _RATES = {
     "one_cycle": "a one-cycle learning rate that peaked at {rate:g}",
     "constant": "a constant learning rate of {rate:g}",
@@ -24,7 +25,10 @@ _RATES = {
 def models(runs: Sequence[RunScores]) -> str:
     """What each run is. Runs that share a model or an input share its sentence."""
     outside = [scores.run.name for scores in runs if scores.run.recipe is None]
-    sentences = [_for_each(runs, _architecture), _for_each(runs, _input)]
+    if len(runs) == 1:
+        sentences = [_for_each(runs, lambda recipe: f"{_architecture(recipe)}. It {_input(recipe)}")]
+    else:
+        sentences = [_for_each(runs, _architecture), _for_each(runs, _input)]
     if outside:
         sentences.append(f"The predictions of {spoken(outside)} were made outside cxrtool, which only scored them.")
     return " ".join(filter(None, sentences))
@@ -53,7 +57,10 @@ def selection(runs: Sequence[RunScores]) -> str:
 
 def software(runs: Sequence[RunScores]) -> str:
     used = {
-        f"{name} {version}" for scores in runs for fold in scores.training for name, version in fold.versions.items()
+        f"{_SPELLINGS.get(name, name)} {version}"
+        for scores in runs
+        for fold in scores.training
+        for name, version in fold.versions.items()
     }
     libraries = sorted((each for each in used if not each.startswith("cxrtool ")), key=str.lower)
     trained = f" Models were trained with {spoken(libraries)}." if libraries else ""

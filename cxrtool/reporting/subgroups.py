@@ -1,6 +1,5 @@
 """Every run's scores in each hospital and subgroup."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +20,7 @@ _FEW_PATIENTS, _FEW_OF_A_CLASS = 30, 10
 class Subgroup:
     characteristic: Characteristic
     level: str
-    counts: dict[str, int]  # By class.
+    counts: list[int]  # By class.
     patients: int
     note: str
     estimates: dict[str, list[Estimate]]  # For each run, those of `measures`.
@@ -39,14 +38,14 @@ def subgroups(section: Section, known: Sequence[Characteristic]) -> Iterator[Sub
         for level in in_order(levels) if len(set(levels.tolist())) > 1 else []:
             rows = tested[levels == level]
             labels, patients = cohort.labels[rows], cohort.patients[rows]
-            counts = {cohort.target.name(label): number for label, number in sorted(Counter(labels.tolist()).items())}
+            counts = np.bincount(labels, minlength=len(cohort.classes)).tolist()
             estimates = {each.name: _within(section, each, rows, characteristic.is_usual) for each in section.ranked}
             note = _note(labels, patients, len(np.unique(cohort.labels[tested])))
             yield Subgroup(characteristic, level, counts, len(np.unique(patients)), note, estimates)
 
 
 def subgroup_table(section: Section, found: Sequence[Subgroup], runs: Sequence[Scores], name: str) -> ReportTable:
-    shown, unit = measures(section), section.question.unit
+    shown, unit, has_ids = measures(section), section.question.unit, section.cohort.dataset.record.patients
 
     def cells(subgroup: Subgroup, scores: Scores) -> Iterator[str]:
         for measure, estimate in zip(shown, subgroup.estimates[scores.name]):
@@ -54,8 +53,8 @@ def subgroup_table(section: Section, found: Sequence[Subgroup], runs: Sequence[S
 
     rows = [
         [
-            *(scores.name, each.characteristic.title, each.level, each.patients),
-            ", ".join(f"{name} {number:,}" for name, number in each.counts.items()),
+            *(scores.name, each.characteristic.title, each.level, each.patients if has_ids else "n/a"),
+            " / ".join(f"{number:,}" for number in each.counts),
             *cells(each, scores),
             each.note,
         ]
@@ -64,7 +63,8 @@ def subgroup_table(section: Section, found: Sequence[Subgroup], runs: Sequence[S
     ]
     header = ["Run", "By", "Group", "Patients", f"{unit.capitalize()}s by class", *(m.heading for m in shown), "Note"]
     caption = (
-        f"With 95% intervals. A group is small with fewer than {_FEW_PATIENTS} patients, "
+        f"The classes are {' / '.join(section.cohort.classes)}. "
+        f"The intervals are 95%. A group is small with fewer than {_FEW_PATIENTS} patients, "
         f"or fewer than {_FEW_OF_A_CLASS} "
         "in one of its classes, and its intervals are then rough. A mean over classes leaves out those that a group "
         "lacks, so such groups cannot be compared with the others."

@@ -52,13 +52,13 @@ def whether_a_shortcut_explains_it(section: Section) -> str:
     opening += "." if is_telling else ", which is not clearly better than chance."
     rival = "it" if comparison.second == strongest.name else f"the {comparison.second.replace('_', ' ')} shortcut"
     standing = f"{endpoint.gap(abs(comparison.lead))} {'behind' if comparison.lead < 0 else 'ahead of'} {rival}"
-    figure = f"{standing} ({_evidence(section, comparison, is_turned=comparison.difference < 0)})"
+    figure = f"{standing} ({_evidence(section, comparison)})"
     if comparison.verdict == "better":
-        text = f"{opening} {best.name} is {figure}, so these shortcuts do not explain all of its score."
+        text = f"No shortcut that was tried explains the whole score. {opening} {best.name} is {figure}."
     elif is_telling:
-        text = f"{opening} {best.name} is {figure}, so its score may come from how the images were collected."
+        text = f"The score may come from how the images were collected. {opening} {best.name} is {figure}."
     else:
-        text = f"{opening} {best.name} is {figure}, so it is not shown to have learned more than a shortcut."
+        text = f"The run is not shown to have learned more than a shortcut. {opening} {best.name} is {figure}."
     others = [section.against_shortcuts[scores.name] for scores in section.ranked[1:]]
     if not others:
         return text
@@ -84,17 +84,7 @@ def cautions(section: Section) -> Iterator[str]:
         )
     elif cohort.dataset.patient_warning:
         yield cohort.dataset.patient_warning
-    for scores in section.ranked:
-        value, _, best_end = section.over_chance(scores)
-        if value < 0:
-            amounts = map(section.endpoint.amount, (section.estimate(scores).value, section.chance(scores)))
-            yield "{} scores below chance: {} against {}. {}".format(
-                scores.name,
-                *amounts,
-                "It has learned something that is reversed here, or its classes are mixed up."
-                if best_end < 0
-                else "Its interval includes chance, so it may simply have learned nothing.",
-            )
+    yield from _below_chance(section)
     if outside := [scores.name for scores in own if scores.run.recipe is None]:
         yield (
             f"The predictions of {spoken(outside, 6)} came from a table. "
@@ -136,7 +126,7 @@ def _against_baseline(section: Section, baseline: RunScores) -> str:
 
     first, tied = section.comparisons[0], named("no clear difference")
     side = "behind" if first.lead < 0 else "ahead of"
-    evidence = _evidence(section, first, is_turned=first.difference < 0)
+    evidence = _evidence(section, first)
     sentences = [
         f"{first.first} is {section.endpoint.gap(abs(first.lead))} {side} the baseline, {baseline.name} ({evidence}).",
         f"Clearly better than the baseline: {spoken(named('better'), 4)}." if named("better") else "",
@@ -147,13 +137,26 @@ def _against_baseline(section: Section, baseline: RunScores) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _evidence(section: Section, comparison: Comparison, is_turned: bool | None = None) -> str:
-    """The interval is turned round where the sentence gives the difference without its sign."""
-    low, high = comparison.interval
-    is_turned = comparison.difference < 0 if is_turned is None else is_turned
-    limits = section.endpoint.limits(*((-high, -low) if is_turned else (low, high)))
+def _evidence(section: Section, comparison: Comparison) -> str:
+    limits = section.endpoint.limits(*comparison.interval)
     adjusted = f", both adjusted for {count(comparison.family, 'comparison')}" if comparison.family > 1 else ""
-    return f"95% interval {limits}, {p_value(comparison.adjusted_p, 'p')}{adjusted}"
+    return f"95% interval of the difference {limits}, {p_value(comparison.adjusted_p, 'p')}{adjusted}"
+
+
+def _below_chance(section: Section) -> Iterator[str]:
+    clearly: list[str] = []
+    perhaps: list[str] = []
+    for scores in section.ranked:
+        value, _, best_end = section.over_chance(scores)
+        if value < 0:
+            amounts = map(section.endpoint.amount, (section.estimate(scores).value, section.chance(scores)))
+            (clearly if best_end < 0 else perhaps).append(f"{scores.name} ({' against '.join(amounts)})")
+    for runs, meaning in (
+        (clearly, "Such a model has learned something that is reversed here, or its classes are mixed up."),
+        (perhaps, "That may be noise, but it shows no skill."),
+    ):
+        if runs:
+            yield f"{spoken(runs, 6)} {'scores' if len(runs) == 1 else 'score'} below chance. {meaning}"
 
 
 def _could_have_missed(section: Section, comparison: Comparison) -> str:

@@ -1,7 +1,6 @@
 """A run's stored scores on another dataset."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +11,7 @@ from cxrtool.runs.fold import SCORES_FILE
 from cxrtool.runs.run import Run, RunRecord
 from cxrtool.store.dataset import Dataset, DatasetReference
 from cxrtool.store.entry import VALUE, Entry
-from cxrtool.store.names import NamedRecord, Names
-from cxrtool.store.workspace import Workspace
+from cxrtool.store.names import NamedRecord, Registered
 
 
 class EvaluationRecord(NamedRecord, frozen=True, kw_only=True):
@@ -39,22 +37,8 @@ class Scored(NamedTuple):
     probabilities: np.ndarray  # A row for each image whose label is in use.
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    workspace: Workspace
-    record: EvaluationRecord
-
-    @staticmethod
-    def names(workspace: Workspace) -> Names[EvaluationRecord]:
-        return Names(workspace.root / "evaluations", EvaluationRecord, "evaluate")
-
-    @classmethod
-    def all(cls, workspace: Workspace) -> list[Evaluation]:
-        return [cls(workspace, record) for record in cls.names(workspace).all().values()]
-
-    @property
-    def name(self) -> str:
-        return self.record.name
+class Evaluation(Registered[EvaluationRecord]):
+    kept_as = "evaluations", EvaluationRecord, "evaluate"
 
     @cached_property
     def run(self) -> Run:

@@ -1,7 +1,6 @@
 """A run: a name for the folds of one recipe on one split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from cxrtool.errors import CxrError
@@ -11,7 +10,7 @@ from cxrtool.splitting.split import Split
 from cxrtool.store.dataset import Dataset, DatasetReference
 from cxrtool.store.entry import Entry
 from cxrtool.store.keys import versions
-from cxrtool.store.names import NamedRecord, Names
+from cxrtool.store.names import NamedRecord, Registered
 from cxrtool.store.workspace import Workspace
 from cxrtool.training.recipe import Recipe
 
@@ -28,14 +27,8 @@ class RunRecord(NamedRecord, frozen=True, kw_only=True):
     has_own_folds: bool = True  # Whether it named the folds.
 
 
-@dataclass(frozen=True)
-class Run:
-    workspace: Workspace
-    record: RunRecord
-
-    @staticmethod
-    def names(workspace: Workspace) -> Names[RunRecord]:
-        return Names(workspace.root / "runs", RunRecord, "train")
+class Run(Registered[RunRecord]):
+    kept_as = "runs", RunRecord, "train"
 
     @classmethod
     def named(cls, workspace: Workspace, name: str) -> Run:
@@ -46,14 +39,6 @@ class Run:
         if not run.record.was and run.dataset.is_replaced:
             warn(f"{name} was trained on an earlier {run.dataset.name}, whose images have changed since.")
         return run
-
-    @classmethod
-    def all(cls, workspace: Workspace) -> list[Run]:
-        return [cls(workspace, record) for record in cls.names(workspace).all().values()]
-
-    @property
-    def name(self) -> str:
-        return self.record.name
 
     def require_model(self) -> Recipe:
         if self.record.recipe is None:

@@ -15,7 +15,7 @@ from cxrtool.statistics import ALPHA
 from cxrtool.statistics.intervals import Estimate, FoldScores
 
 POWER = 0.8
-# Each patient also trains the other folds' models, which a bootstrap of fixed predictions cannot see.
+# Each patient also trains the other folds' models, which fixed predictions do not show (Nadeau and Bengio, 2003).
 SHARED_TRAINING = 1.25
 
 type Verdict = Literal["better", "worse", "no clear difference"]
@@ -117,10 +117,10 @@ def _error_and_freedom(first: Contender, second: Contender, trial: Trial) -> tup
         return np.nan, np.nan
     # Draws that all agree, as when one run is perfect, still leave the doubt of one patient.
     sampling = max(replicates.var(), trial.patients**-2)
-    of_patients = sampling if trial.is_external else SHARED_TRAINING * sampling
-    parts = [(of_patients, max(first.estimate.patients - 1, 1))]
+    parts = [(sampling, max(first.estimate.patients - 1, 1))]
     if len(by_fold) > 1:  # What the folds vary by, beyond what their few patients explain, comes from training.
         of_training = max(by_fold.var(ddof=1) - trial.folds_a_pass * sampling, 0) / len(by_fold)
         parts.append((of_training, len(by_fold) - 1))
     variance = sum(part for part, _ in parts)
-    return float(np.sqrt(variance)), float(variance**2 / sum(part**2 / freedom for part, freedom in parts))
+    satterthwaite = variance**2 / sum(part**2 / freedom for part, freedom in parts)
+    return float(np.sqrt(variance * (1 if trial.is_external else SHARED_TRAINING))), float(satterthwaite)

@@ -4,12 +4,14 @@ import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Self
 
 from cxrtool.errors import Damaged, UsageError
 from cxrtool.messages import listing, warn, warn_once
 from cxrtool.records import Record, parse
 from cxrtool.store import disk
 from cxrtool.store.keys import key_of
+from cxrtool.store.workspace import Workspace
 
 
 class NamedRecord(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -85,6 +87,28 @@ class Names[Named: NamedRecord]:
             f"{path} is damaged, or is no record of cxrtool's. Restore it from a backup, or run the "
             f"{self.command} command that made it again, which reuses the finished work."
         )
+
+
+@dataclass(frozen=True)
+class Registered[Named: NamedRecord]:
+    """A run or an evaluation, which is its named record."""
+
+    workspace: Workspace
+    record: Named
+    kept_as: ClassVar[tuple[str, type, str]]  # The folder, the record's type, and the command that makes one.
+
+    @classmethod
+    def names(cls, workspace: Workspace) -> Names[Named]:
+        folder, shape, command = cls.kept_as
+        return Names(workspace.root / folder, shape, command)
+
+    @classmethod
+    def all(cls, workspace: Workspace) -> list[Self]:
+        return [cls(workspace, record) for record in cls.names(workspace).all().values()]
+
+    @property
+    def name(self) -> str:
+        return self.record.name
 
 
 def file_name(name: str) -> str:

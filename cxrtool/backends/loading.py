@@ -2,7 +2,6 @@
 
 import gc
 import os
-import platform
 import sys
 import threading
 from collections.abc import Iterator
@@ -37,8 +36,6 @@ def _start_alone() -> Any:
 @cache
 def _started() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if platform.machine() == "x86_64":  # TensorFlow leaves it off without AVX-512, where it halves the training time.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     name = sys.modules["keras"].backend.backend() if "keras" in sys.modules else os.environ.get("KERAS_BACKEND")

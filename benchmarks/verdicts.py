@@ -139,4 +139,5 @@ if __name__ == "__main__":
     for title, case in CASES.items():
         found = simulate(case, studies)
         shares = f"{found.winner:.1%} | {found.any_pair:.1%} | {found.covered:.1%}"
-        print(f"| {title} | {shares} | {100 * found.error:.1f} | {100 * found.fold_spread:.1f} |", flush=True)
+        spread = f"{100 * found.fold_spread:.1f}" if case.folds > 1 else ""
+        print(f"| {title} | {shares} | {100 * found.error:.1f} | {spread} |", flush=True)

@@ -5,10 +5,12 @@ from itertools import combinations
 import numpy as np
 import pytest
 from scipy import special, stats
+from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 
 from benchmarks.verdicts import UNSTEADY, Case, simulate
+from cxrtool.metrics.curves import reliability
 from cxrtool.reporting.measure import Measure
 from cxrtool.reporting.prose import p_value
 from cxrtool.statistics import calibration, comparing, intervals, thresholds
@@ -137,6 +139,13 @@ def test_the_calibration_line_is_a_logistic_regression_whose_intervals_hold():
     for function, true, settings in ((calibration.slope, 0.5, (0.5, 0.4)), (calibration.intercept, -1, (1, -1))):
         limits = np.array([function(*miscalibrated(seed, *settings)).interval for seed in range(300)])
         assert 0.92 < np.mean((limits[:, 0] < true) & (true < limits[:, 1])) < 0.98
+
+
+def test_the_calibration_curve_is_scikit_learns_and_joins_sparse_bins():
+    truth, probability, _ = miscalibrated(0, 1, 0, 2000)
+    np.testing.assert_allclose(reliability(truth, probability)[::-1], calibration_curve(truth, probability, n_bins=10))
+    sparse = np.repeat([0.05, 0.45, 0.55, 0.95], [20, 10, 10, 5])
+    np.testing.assert_allclose(reliability(sparse > 0.5, sparse), [[0.05, 0.59], [0, 0.6]])
 
 
 def test_calibration_copes_with_certainty():

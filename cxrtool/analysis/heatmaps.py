@@ -46,7 +46,9 @@ def drawing(sections: Sequence[Section], trust: tuple[Path, ...]) -> Iterator[Ca
             try:
                 if at in futures:
                     futures[at].result()
-            except (CxrError, BrokenExecutor) as error:
+            except BrokenExecutor:
+                raise CxrError("The worker that draws heat maps was killed. Try again, or add --no-heatmaps.") from None
+            except CxrError as error:
                 return Heatmaps(order.run.name, why_none=str(error))
             return Heatmaps(order.run.name, [_picture(order, number) for number in range(len(order.calls))])
 

@@ -11,13 +11,15 @@ def threshold_counts(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarra
     return np.append(0, hits), np.append(0, ends + 1 - hits)
 
 
-def reliability(positive: np.ndarray, probability: np.ndarray, bins: int = 10) -> tuple[np.ndarray, ...]:
-    """The mean probability, the share of positives and the share of all cases, in each occupied bin."""
+def reliability(
+    positive: np.ndarray, probability: np.ndarray, bins: int = 10, fewest: int = 15
+) -> tuple[np.ndarray, ...]:
+    """The mean probability and the share of positives in each bin. One with too few cases joins the next."""
     where = np.minimum((probability * bins).astype(int), bins - 1)
-    counts = np.bincount(where)
-    used = counts > 0
-    return (
-        np.bincount(where, probability)[used] / counts[used],
-        np.bincount(where, positive)[used] / counts[used],
-        counts[used] / len(positive),
-    )
+    counts, joined, waiting = np.bincount(where, minlength=bins), np.zeros(bins, int), 0
+    for at in range(1, bins):
+        waiting += counts[at - 1]
+        is_full = waiting >= fewest and counts[at:].sum() >= fewest
+        joined[at], waiting = joined[at - 1] + is_full, 0 if is_full else waiting
+    where, sizes = joined[where], np.bincount(joined[where])
+    return np.bincount(where, probability) / sizes, np.bincount(where, positive) / sizes

@@ -32,6 +32,7 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class BackboneSpec:
+    title: str
     builder: str
     hub: str
     arguments: Settings = field(default_factory=dict)
@@ -39,14 +40,22 @@ class BackboneSpec:
 
 
 BACKBONES = {
-    "vgg16": BackboneSpec("vgg", "timm/vgg16.tv_in1k", {"depths": [2, 2, 3, 3, 3]}),
-    "vgg19": BackboneSpec("vgg", "timm/vgg19.tv_in1k", {"depths": [2, 2, 4, 4, 4]}),
-    "densenet121": BackboneSpec("densenet", "timm/densenet121.ra_in1k"),
-    "resnet18": BackboneSpec("resnet", "timm/resnet18.a1_in1k", {"depths": [2, 2, 2, 2], "bottleneck": False}),
-    "resnet50": BackboneSpec("resnet", "timm/resnet50.a1_in1k", {"depths": [3, 4, 6, 3], "bottleneck": True}),
-    "efficientnet_b0": BackboneSpec("efficientnet", "timm/efficientnet_b0.ra_in1k"),
-    "dinov2_small": BackboneSpec("dinov2", "timm/vit_small_patch14_dinov2.lvd142m", {"width": 384}, patch=14),
-    "dinov2_base": BackboneSpec("dinov2", "timm/vit_base_patch14_dinov2.lvd142m", {"width": 768}, patch=14),
+    "vgg16": BackboneSpec("VGG16", "vgg", "timm/vgg16.tv_in1k", {"depths": [2, 2, 3, 3, 3]}),
+    "vgg19": BackboneSpec("VGG19", "vgg", "timm/vgg19.tv_in1k", {"depths": [2, 2, 4, 4, 4]}),
+    "densenet121": BackboneSpec("DenseNet-121", "densenet", "timm/densenet121.ra_in1k"),
+    "resnet18": BackboneSpec(
+        "ResNet-18", "resnet", "timm/resnet18.a1_in1k", {"depths": [2, 2, 2, 2], "bottleneck": False}
+    ),
+    "resnet50": BackboneSpec(
+        "ResNet-50", "resnet", "timm/resnet50.a1_in1k", {"depths": [3, 4, 6, 3], "bottleneck": True}
+    ),
+    "efficientnet_b0": BackboneSpec("EfficientNet-B0", "efficientnet", "timm/efficientnet_b0.ra_in1k"),
+    "dinov2_small": BackboneSpec(
+        "DINOv2-small", "dinov2", "timm/vit_small_patch14_dinov2.lvd142m", {"width": 384}, patch=14
+    ),
+    "dinov2_base": BackboneSpec(
+        "DINOv2-base", "dinov2", "timm/vit_base_patch14_dinov2.lvd142m", {"width": 768}, patch=14
+    ),
 }
 # Cut where the features are still textures and shapes, not ImageNet's objects. Cheaper, and better on dataset A.
 BACKBONES |= {

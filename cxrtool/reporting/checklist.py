@@ -39,7 +39,7 @@ class _Item:
 def checklist(reported: Sequence[Reported]) -> ReportTable:
     rows = []
     for number, item in enumerate(_ITEMS, 1):
-        answers = dict.fromkeys(filter(None, map(item.answer, reported))) if item.answer else {}
+        answers = _answers(item.answer, reported) if item.answer else []
         to_add = [item.to_add] if item.to_add else []
         if item.is_about_models and any(each.has_outside_runs for each in reported):
             to_add.append("The same for the models that were trained outside cxrtool.")
@@ -50,6 +50,14 @@ def checklist(reported: Sequence[Reported]) -> ReportTable:
         "words. Submit the journal's own form."
     )
     return ReportTable(["Item", "What it asks", "What this study knows", "Left to the author"], rows, "claim", caption)
+
+
+def _answers(answer: Callable[[Reported], str], reported: Sequence[Reported]) -> list[str]:
+    """Each says which section it is about, unless all sections give the same."""
+    found = {each.number: answer(each) for each in reported}
+    if len(set(found.values())) == 1:
+        return list(filter(None, set(found.values())))
+    return [f"Section {number}: {text}" for number, text in found.items() if text]
 
 
 def _see(*names: str) -> Callable[[Reported], str]:
@@ -75,9 +83,7 @@ def _missing(each: Reported) -> str:
 def _size(each: Reported) -> str:
     open_pairs = [comparison for comparison in each.section.comparisons if comparison.verdict == "no clear difference"]
     missed = f" tables/{each.number}-pairs.csv says what differences it could have missed." if open_pairs else ""
-    return (
-        f"The test of section {each.number} had {len(set(each.section.runs_by_image[0].pooled[0])):,} images.{missed}"
-    )
+    return f"The test had {len(set(each.section.runs_by_image[0].pooled[0])):,} images.{missed}"
 
 
 def _ensembles(each: Reported) -> str:
@@ -92,11 +98,11 @@ def _heatmaps(each: Reported) -> str:
 
 
 def _internal(each: Reported) -> str:
-    return "" if each.section.cohort.external else f"Section {each.number}: {each.section.title}."
+    return "" if each.section.cohort.external else f"{each.section.title}."
 
 
 def _external(each: Reported) -> str:
-    return f"Section {each.number}: {each.section.title}." if each.section.cohort.external else ""
+    return f"{each.section.title}." if each.section.cohort.external else ""
 
 
 def _limits(each: Reported) -> str:

@@ -26,6 +26,7 @@ _STYLE = {
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.constrained_layout.h_pad": 0.09,
     "lines.linewidth": 1.3,
     "text.parse_math": False,
     "pdf.fonttype": 42,

@@ -104,9 +104,10 @@ def calibration(section: Section, pens: Pens) -> Figure:
     reliability.plot([0, 100], [0, 100], ":", color=GREY)
     for run in reversed(leaders(section)):
         _, labels, probabilities = run.pooled
-        predicted, observed, shares = 100 * np.array(curves.reliability(labels == label, probabilities[:, label]))
-        for axes, heights in ((reliability, observed), (spread, shares)):
-            axes.plot(predicted, heights, color=pens[run].colour, linestyle=pens[run].dashes, marker=".")
+        own, look = probabilities[:, label], {"color": pens[run].colour, "linestyle": pens[run].dashes}
+        reliability.plot(*100 * np.array(curves.reliability(labels == label, own)), marker=".", **look)
+        counts, edges = np.histogram(100 * own, 10, (0, 100))
+        spread.stairs(100 * counts / len(own), edges, **look)
     across = wrapped(f"Predicted probability of {section.positive} (%)", 42)
     reliability.set(xlabel=across, ylabel="Observed share (%)", **_PERCENT)
     spread.set(xlabel=across, ylabel=f"Share of {unit}s (%)", xlim=_PERCENT["xlim"])

@@ -22,7 +22,7 @@ def paragraphs(section: Section, threshold_sentence: str) -> dict[str, str]:
         "Data": " ".join([included(cohort), excluded(cohort), *cohort.dataset.record.decisions]),
         "Preprocessing": preprocessing(cohort),
         "Partitions": f"{partitions(cohort)} {disjointness(cohort)}",
-        "Models": model_prose.models(own),
+        "Models": model_prose.models(section.ranked),
         "Training": model_prose.training(own),
         "Statistical analysis": " ".join(filter(None, [endpoints(section), threshold_sentence, uncertainty(section)])),
         "Shortcut baselines": shortcuts(section),
@@ -48,6 +48,8 @@ def excluded(cohort: Cohort) -> str:
     reasons = excluded_at_ingest(cohort.dataset.record)
     if not reasons:
         return "No file was excluded."
+    if len(reasons) == 1:
+        return "".join(f"We excluded {count(number, 'file')} {why}." for why, number in reasons.items())
     return (
         f"We excluded {count(sum(reasons.values()), 'file')}: {spoken([f'{n:,} {why}' for why, n in reasons.items()])}."
     )
@@ -98,6 +100,8 @@ def partitions(cohort: Cohort) -> str:
 
 def disjointness(cohort: Cohort) -> str:
     if external := cohort.external:
+        if not external.tested.near_duplicates and not external.tested.same_patient:
+            return "We found no near-duplicate of a training image, and no image with the id of a training patient."
         return (
             f"We left out {count(external.tested.near_duplicates, 'near-duplicate')} of training images, and "
             f"{count(external.tested.same_patient, 'further image')} of their patients or of training patients."
@@ -109,7 +113,7 @@ def disjointness(cohort: Cohort) -> str:
     if not any(ids):
         return f"Without patient ids, one patient could be in both training and test data.{copies}"
     known = "" if all(ids) else " with a known id"
-    return f"No patient{known} was in both the training and the test data of any model.{copies}"
+    return f"No patient{known} was in both the training and the test part of any fold.{copies}"
 
 
 def endpoints(section: Section) -> str:
@@ -143,8 +147,9 @@ def shortcuts(section: Section) -> str:
 
 
 def _uncertainty(section: Section) -> Iterator[str]:
+    drawn = "patients" if section.cohort.dataset.record.patients else "images"
     yield (
-        f"The 95% confidence intervals come from {REPLICATES:,} bootstrap samples of patients; "
+        f"The 95% confidence intervals come from {REPLICATES:,} bootstrap samples of {drawn}; "
         "where every sample scored "
         "0% or 100%, they are Clopper-Pearson intervals."
     )

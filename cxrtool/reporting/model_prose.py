@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import cxrtool
 from cxrtool.decompositions.registry import METHODS
 from cxrtool.messages import count
+from cxrtool.models.registry import BACKBONES
 from cxrtool.reporting.prose import spoken
 from cxrtool.reporting.scores import RunScores
 from cxrtool.settings import Settings, show
@@ -22,15 +23,22 @@ _RATES = {
 }
 
 
-def models(runs: Sequence[RunScores]) -> str:
+def models(every: Sequence[RunScores]) -> str:
     """What each run is. Runs that share a model or an input share its sentence."""
-    outside = [scores.run.name for scores in runs if scores.run.recipe is None]
+    runs = [scores for scores in every if not scores.is_variant]
     if len(runs) == 1:
         sentences = [_for_each(runs, lambda recipe: f"{_architecture(recipe)}. It {_input(recipe)}")]
     else:
         sentences = [_for_each(runs, _architecture), _for_each(runs, _input)]
-    if outside:
-        sentences.append(f"The predictions of {spoken(outside)} were made outside cxrtool, which only scored them.")
+    if variants := [scores.name for scores in every if scores.is_variant]:
+        sentences.append(f"In {spoken(variants)}, a plain support vector machine took the place of the deep one.")
+    if outside := [scores.name for scores in runs if scores.run.recipe is None]:
+        sentences.append(
+            f"The predictions of {spoken(outside)} were made outside cxrtool, "
+            "which could not check how they came about."
+        )
+    if without_folds := [scores.name for scores in runs if not scores.run.has_own_folds]:
+        sentences.append(f"Those of {spoken(without_folds)} named no folds, so the folds served only to analyse them.")
     return " ".join(filter(None, sentences))
 
 
@@ -157,7 +165,7 @@ def _choice_of_head(recipe: Recipe) -> str:
 
 
 def _backbones(recipe: Recipe) -> str:
-    names = [backbone.name.removesuffix("_mid") for backbone in recipe.backbones]
+    names = [BACKBONES[backbone.name].title for backbone in recipe.backbones]
     middle = [backbone.name.endswith("_mid") for backbone in recipe.backbones]
     if all(middle):
         return f"the middle layers of the pretrained {spoken(names)}"

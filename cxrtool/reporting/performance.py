@@ -16,21 +16,27 @@ def ranking(section: Section) -> ReportTable:
     endpoint, positive = section.endpoint, section.positive
     usual = [BALANCED_ACCURACY, Measure("accuracy"), Measure("sensitivity", positive), Measure("specificity", positive)]
     measures = list(dict.fromkeys([endpoint, *usual, Measure("auc")]))
+    has_folds = len(section.ranked[0].folds) > 1
     rows = [
         [
             scores.label,
             scores.protocol,
             *(measure.cell(scores.estimates[measure.key]) for measure in measures),
-            _mean_and_deviation(scores, endpoint),
+            *([_mean_and_deviation(scores, endpoint)] if has_folds else []),
             _beats_shortcuts(section, scores),
         ]
         for scores in (*section.ranked, *section.shortcuts)
     ]
-    header = ["Run", "Protocol", *(measure.heading for measure in measures), "Fold mean ± SD", "Beats shortcuts"]
-    caption = (
-        f"Pooled over test {section.question.unit}s, with 95% intervals. The folds' mean is of the {endpoint.title}."
-        + (" The AUC is the mean of each class's against the rest." if len(section.cohort.classes) > 2 else "")
-    )
+    header = [
+        "Run",
+        "Protocol",
+        *(measure.heading for measure in measures),
+        *["Fold mean ± SD"] * has_folds,
+        "Beats shortcuts",
+    ]
+    caption = f"Pooled over test {section.question.unit}s, with 95% intervals."
+    caption += f" The folds' mean is of the {endpoint.title}." if has_folds else ""
+    caption += " The AUC is the mean of each class's against the rest." if len(section.cohort.classes) > 2 else ""
     return ReportTable(header, rows, "ranking", caption, len(section.shortcuts))
 
 
@@ -96,7 +102,7 @@ def _numbers(scores: Scores, measures: Sequence[Measure]) -> list[str]:
 
 def _mean_and_deviation(scores: Scores, measure: Measure) -> str:
     by_fold = scores.by_fold(measure)
-    if len(by_fold) < 2 or np.isnan(by_fold).any():
+    if np.isnan(by_fold).any():
         return "n/a"
     return f"{measure.number(by_fold.mean())} ± {measure.number(by_fold.std(ddof=1))}"
 

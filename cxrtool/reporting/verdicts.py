@@ -77,6 +77,11 @@ def cautions(section: Section) -> Iterator[str]:
     if cohort.external:
         if absent := [name for label, name in enumerate(cohort.classes) if label not in cohort.labels]:
             yield f"No test image is of {spoken(absent)}; means are over the other classes."
+        if not cohort.dataset.record.patients:
+            yield (
+                f"{cohort.dataset.name} has no patient ids, so training patients cannot be recognised in it, and the "
+                "intervals take each image for a patient."
+            )
     elif cohort.split.by == "image":
         yield (
             "The split is by image, as in the papers. A patient can be in both training and test, "

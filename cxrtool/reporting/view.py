@@ -104,7 +104,8 @@ def _drawings(
         ),
         "calibration": (
             lambda: figures.calibration(section, pens),
-            f"Calibration{runs}, in ten bins. On the dotted line, a probability comes true as often as it says.",
+            f"Calibration{runs}, in tenths of probability, with sparse ones joined. On the dotted line, "
+            "a probability comes true as often as it says.",
         ),
         "subgroups": (
             lambda: figures.by_subgroup(section, pens, groups),

@@ -103,6 +103,10 @@ def test_equal_models_seldom_have_a_winner_and_a_five_point_lead_is_found():
     assert lead.winner >= 0.85 and lead.covered >= 0.9
 
 
+def test_shares_cannot_differ_by_more_than_the_whole():
+    assert comparing.Comparison("a", "b", 0.5, 0.3, 1, 3, False, 1).interval == (-1, 1)
+
+
 def test_a_difference_that_could_have_been_missed_is_found_four_times_in_five():
     found = comparing.Comparison("a", "b", 0, 0.02, 30, 3, False)
     power = stats.nct.sf(stats.t.isf(0.025 / 3, 30), 30, found.detectable / 0.02)

@@ -218,3 +218,11 @@ def test_dicom_headers_give_the_age_the_view_and_the_hospital(tool):
     np.testing.assert_array_equal(found["Age"].numbers[order], [0.5, 58, np.nan, 70])
     assert found["ViewPosition"].levels[order].tolist() == ["AP", "PA", "PA", "unknown"]
     assert set(found["InstitutionName"].levels) == {"North", "South"} and set(found["Sex"].levels) == {"female"}
+
+
+def test_without_any_ids_there_are_no_patients_to_score(tool):
+    names = [f"{label}/{at}.png" for label in ("ill", "well") for at in range(6)]
+    write_images(tool.folder / "data", names)
+    tool("ingest", "--size", 16)
+    tool("score", tool.write("p.csv", [["file", "p_ill"], *([name, 0.5] for name in names)]))
+    assert "has no patient ids" in tool("report", "--unit", "patient", code=2).stderr

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from cxrtool.store.keys import file_digest
 from cxrtool.store.workspace import Workspace
 
 if TYPE_CHECKING:
+    from cxrtool.reporting.scores import Cohort
     from cxrtool.reporting.section import Section
 
 
@@ -100,19 +101,31 @@ def sections(subjects: Subjects, question: Question, with_shortcuts: bool = True
         cohort = results.cohort_of(own[0].dataset, own[0].split)
         runs = [scores for run in own for scores in results.scores_of(run, cohort)]
         found.append(
-            Section(cohort, runs, shortcuts.on_folds(cohort, own[0].split) if with_shortcuts else [], question)
+            Section(
+                cohort, runs, shortcuts.on_folds(cohort, own[0].split) if with_shortcuts else [], _for(cohort, question)
+            )
         )
     for tests in by_test.values():
         cohort, first = results.external_cohort(tests[0]), tests[0].run
         runs = [results.external_scores(evaluation, cohort) for evaluation in tests]
         baselines = shortcuts.external(first.dataset, first.split, cohort) if with_shortcuts else []
-        found.append(Section(cohort, runs, baselines, question))
+        found.append(Section(cohort, runs, baselines, _for(cohort, question)))
     _check(found, question)
     return found
 
 
+def _for(cohort: Cohort, question: Question) -> Question:
+    """A dataset without patient ids can be scored only by image."""
+    return question if cohort.dataset.record.patients else replace(question, unit="image")
+
+
 def _check(found: Sequence[Section], question: Question) -> None:
-    """Ranking checks the metric and the unit."""
+    """Ranking checks the metric."""
+    if all(section.question.unit != question.unit for section in found):
+        raise UsageError(
+            f"--unit patient: {found[0].cohort.dataset.name} has no patient ids. "
+            "Ingest it with a table that has them, or with --patient-pattern."
+        )
     compared = [section for section in found if len(section.ranked) > 1]
     if question.baseline and not any(section.baseline for section in compared):
         raise UsageError(

@@ -22,7 +22,7 @@ def precision(outcomes: Outcomes) -> np.ndarray:
 
 
 def npv(outcomes: Outcomes) -> np.ndarray:
-    return outcomes.rejections / (outcomes.total - outcomes.called)
+    return ratio_or_zero(outcomes.rejections, outcomes.total - outcomes.called)
 
 
 def f1(outcomes: Outcomes) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cxrtool.errors import UsageError
 from cxrtool.reporting.scores import Cohort, Scores
 from cxrtool.statistics.intervals import FoldScores
 
@@ -20,13 +19,7 @@ def cases(cohort: Cohort, by_class: bool = True) -> np.ndarray:
 
 def by_patient[Kind: Scores](scores: Kind) -> Kind:
     """Each case gets the mean of its images' probabilities. Its first image's row and fold stand for it."""
-    cohort = scores.cohort
-    if not cohort.dataset.record.patients:
-        raise UsageError(
-            f"--unit patient: {cohort.dataset.name} has no patient ids. "
-            "Ingest it with a table that has them, or with --patient-pattern."
-        )
-    case_of, merged = cases(cohort), []
+    case_of, merged = cases(scores.cohort), []
     for repeat in sorted({fold.repeat for fold in scores.folds}):
         folds = [fold for fold in scores.folds if fold.repeat == repeat]
         tested = defaultdict(list)

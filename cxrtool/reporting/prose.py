@@ -32,7 +32,7 @@ def design_in_brief(split: SplitRecord) -> str:
         shape = "its own test set" if split.by == "given" else f"{len(split.fold_names)} folds"
     parts = [
         f"{shape} of your own" if split.is_users else shape,
-        {"grouped": "grouped", "given": ""}.get(split.by, f"by {split.by}"),
+        {"grouped": "grouped", "given": ""}.get(split.by, f"by {split.by.removeprefix('column=')}"),
         f"{split.repeats} repeats" if split.repeats > 1 else "",
         f"split seed {split.seed}" if split.seed else "",
     ]

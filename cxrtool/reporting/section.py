@@ -132,5 +132,6 @@ class Section:
             self.ranked[0].folds,
             self.cohort.patients,
             is_external=bool(self.cohort.external),
+            is_share=self.endpoint.spec.is_share,
             lower_is_better=self.endpoint.spec.lower_is_better,
         )

@@ -48,8 +48,9 @@ def whether_a_shortcut_explains_it(section: Section) -> str:
         f"The strongest shortcut, {shortcuts.DESCRIPTIONS[strongest.name]}, scores "
         f"{endpoint.amount(section.estimate(strongest).value)} with no detail of the lungs"
     )
-    is_telling = section.over_chance(strongest)[1] > 0
-    opening += "." if is_telling else ", which is not clearly better than chance."
+    value, worst, _ = section.over_chance(strongest)
+    is_telling = worst > 0
+    opening += "." if is_telling else f", which is {'not clearly' if value > 0 else 'no'} better than chance."
     rival = "it" if comparison.second == strongest.name else f"the {comparison.second.replace('_', ' ')} shortcut"
     standing = f"{endpoint.gap(abs(comparison.lead))} {'behind' if comparison.lead < 0 else 'ahead of'} {rival}"
     figure = f"{standing} ({_evidence(section, comparison)})"

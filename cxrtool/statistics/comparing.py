@@ -36,6 +36,7 @@ class Trial:
     folds_a_pass: float  # How many folds' worth of images were tested: K in cross-validation, and 1 for a hold-out.
     is_external: bool = False
     lower_is_better: bool = False
+    is_share: bool = False
 
     @classmethod
     def of(cls, folds: Sequence[FoldScores], groups: np.ndarray, **kind: bool) -> Trial:
@@ -52,6 +53,7 @@ class Comparison:
     freedom: float
     family: int  # How many comparisons share the 5% risk of a false finding (Bonferroni).
     lower_is_better: bool
+    most: float = np.inf  # That any two values can differ by.
 
     @property
     def p(self) -> float:
@@ -65,7 +67,7 @@ class Comparison:
     def interval(self) -> tuple[float, float]:
         """It leaves out zero exactly when the adjusted p is below ALPHA."""
         margin = self._critical * self.error
-        return self.difference - margin, self.difference + margin
+        return max(self.difference - margin, -self.most), min(self.difference + margin, self.most)
 
     @property
     def lead(self) -> float:
@@ -80,7 +82,7 @@ class Comparison:
     @property
     def detectable(self) -> float:
         """The smallest true difference that such a study finds with the probability POWER."""
-        return float((self._critical + special.stdtrit(self.freedom, POWER)) * self.error)
+        return min(float((self._critical + special.stdtrit(self.freedom, POWER)) * self.error), self.most)
 
     @property
     def _critical(self) -> float:
@@ -97,6 +99,7 @@ def compare(pairs: Sequence[tuple[Contender, Contender]], trial: Trial) -> list[
             *_error_and_freedom(first, second, trial),
             len(pairs),
             trial.lower_is_better,
+            1 if trial.is_share else np.inf,
         )
         for first, second in pairs
     ]

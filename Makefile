@@ -45,7 +45,7 @@ demo: install
 	$(DEMO) report
 
 test: $(VENV)/.developing
-	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.developing
 	$(VENV)/bin/ruff check .

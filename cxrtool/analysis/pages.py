@@ -24,7 +24,7 @@ def make_page[Value](
     # A page follows the code that makes it, which no number need track.
     root = Path(cxrtool.__file__).parent
     code = [file_digest(path) for pattern in _CODE for path in sorted(root.glob(pattern))]
-    entry = Entry(workspace, f"{command}s", stage_key("pages", code, inputs))
+    entry = Entry(workspace, f"{command}s", stage_key(f"{command}s", code, inputs))
     with workspace.in_use():
         entry.build(lambda folder: (folder / VALUE).write_text(to_json(write(folder))))
         with workspace.lock("publishing"):

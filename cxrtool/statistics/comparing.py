@@ -15,7 +15,7 @@ from cxrtool.statistics import ALPHA
 from cxrtool.statistics.intervals import Estimate, FoldScores
 
 POWER = 0.8
-# Each patient also trains the other folds' models, which fixed predictions do not show (Nadeau and Bengio, 2003).
+# Each patient also trains the other folds' models, which fixed predictions do not show.
 SHARED_TRAINING = 1.25
 
 type Verdict = Literal["better", "worse", "no clear difference"]

@@ -28,7 +28,8 @@ STAGES = {
     "scores": Stage(2, ("duplicates", "features")),  # Evaluating on another dataset.
     "shortcuts": Stage(1, ("splits",)),
     "heatmaps": Stage(1, ("features",)),
-    "pages": Stage(1, ("shortcuts", "heatmaps")),
+    "audits": Stage(1, ("shortcuts",)),
+    "reports": Stage(1, ("shortcuts", "heatmaps")),
 }
 
 

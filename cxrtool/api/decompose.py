@@ -13,15 +13,16 @@ from cxrtool.store.workspace import Workspace
 def decompose(options: Decompose) -> Done:
     method = Method.named(options.method, options.set)
     size = options.size or method.spec.size
-    components = method.components(size)
     dataset = Dataset.named(Workspace.open(options.workspace), options.dataset)
     preprocessor = Preprocessor(method, size)
+    cache = ComponentCache(dataset, preprocessor)
+    components = cache.count()
     with dataset.workspace.in_use():
         if options.preview:  # First, so that it can be looked at while the rest is made.
             from cxrtool.analysis.preview import draw
 
             draw(dataset, preprocessor, options.preview)
-        made = ComponentCache(dataset, preprocessor).build()
+        made = cache.build()
     lines = [
         f"{dataset.name}: {method.name} at {size} px, "
         f"{count(components, 'component')} for each of {count(len(dataset), 'image')}.",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft
+import scipy  # It loads scipy.fft on first use, which a command whose work is cached never reaches.
 
 from cxrtool.settings import require
 
@@ -18,21 +18,21 @@ def ewt(images: np.ndarray, *, boundaries: Sequence[float] = BOUNDARIES) -> np.n
     """
     height, width = images.shape[1:]
     bank = filter_bank(height, width, tuple(boundaries))
-    spectrum = fft.rfft2(images)
+    spectrum = scipy.fft.rfft2(images)
     modes = np.empty((len(bank), *images.shape), images.dtype)
     for mode, ring in zip(modes, bank):
         # A low ring is zero in most columns, which need no transform.
         used = np.flatnonzero(ring.any(0)).max(initial=0) + 1
-        columns = fft.ifft(spectrum[..., :used] * ring[:, :used], axis=1, overwrite_x=True)
-        mode[:] = fft.irfft(columns, width, overwrite_x=True)
+        columns = scipy.fft.ifft(spectrum[..., :used] * ring[:, :used], axis=1, overwrite_x=True)
+        mode[:] = scipy.fft.irfft(columns, width, overwrite_x=True)
     return np.moveaxis(modes, 0, -1)
 
 
 def inverse(modes: np.ndarray, *, boundaries: Sequence[float] = BOUNDARIES) -> np.ndarray:
     """The images `(N, H, W)` that gave these modes."""
     height, width = modes.shape[1:3]
-    spectra = fft.rfft2(np.moveaxis(modes, -1, 1))
-    return fft.irfft2((spectra * filter_bank(height, width, tuple(boundaries))).sum(1), (height, width))
+    spectra = scipy.fft.rfft2(np.moveaxis(modes, -1, 1))
+    return scipy.fft.irfft2((spectra * filter_bank(height, width, tuple(boundaries))).sum(1), (height, width))
 
 
 @lru_cache(8)
@@ -43,8 +43,8 @@ def filter_bank(height: int, width: int, boundaries: tuple[float, ...]) -> np.nd
     require(rising, "boundaries", boundaries, "rising, and between 0 and pi")
     gamma = (1 - 1 / max(height, width, 2)) * np.min(np.diff(edges) / (edges[1:] + edges[:-1]))
     # As in the authors' toolbox, the last frequency is pi on odd sides too.
-    rows = np.pi * fft.fftfreq(height, 1 / height) / max(height // 2, 1)
-    columns = np.pi * fft.rfftfreq(width, 1 / width) / max(width // 2, 1)
+    rows = np.pi * scipy.fft.fftfreq(height, 1 / height) / max(height // 2, 1)
+    columns = np.pi * scipy.fft.rfftfreq(width, 1 / width) / max(width // 2, 1)
     radius = np.hypot(rows[:, None], columns)
 
     x = ((radius / edges[:-1, None, None] - 1 + gamma) / (2 * gamma)).clip(0, 1)
@@ -61,9 +61,13 @@ def pseudo_polar_spectrum(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     The pseudo-polar grid has, at radius r, the points (r, s r) and (s r, r) for slopes s evenly spaced in -1..1.
     """
     size = images.shape[1]
-    radii, slopes, pixels = 2 * np.pi * fft.rfftfreq(size), np.linspace(-1, 1, size, endpoint=False), np.arange(size)
+    radii, slopes, pixels = (
+        2 * np.pi * scipy.fft.rfftfreq(size),
+        np.linspace(-1, 1, size, endpoint=False),
+        np.arange(size),
+    )
     both = np.concatenate([images, np.rot90(images, axes=(1, 2))])
-    along = fft.rfft(both, axis=2)
+    along = scipy.fft.rfft(both, axis=2)
     means = [
         np.abs(along[:, :, at] @ np.exp(-1j * radius * np.outer(pixels, slopes))).mean()
         for at, radius in enumerate(radii)

@@ -10,7 +10,7 @@ from cxrtool.store.dataset import Dataset
 from cxrtool.store.dataset_record import Shard
 from cxrtool.store.entry import Entry, build_all
 from cxrtool.store.keys import stage_key
-from cxrtool.store.shards import SHARD_FILE, Rows, write_shard
+from cxrtool.store.shards import SHARD_FILE, Rows, count_arrays, write_shard
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,13 @@ class ComponentCache:
 
             built = build_all({entry: partial(write, shard) for entry, shard in missing.items()})
         return sum(missing[entry].count for entry in built)
+
+    def count(self) -> int:
+        """How many components an image has. Unless a shard is cached, asking also checks the method's parameters."""
+        last = self.entry(self.dataset.shards[-1])
+        if last.exists():
+            return count_arrays(last.file(SHARD_FILE))
+        return self.preprocessor.method.components(self.preprocessor.size)
 
     def modes(self, shard: Shard | None = None) -> Rows:
         """The preprocessor's modes, not yet scaled, of one shard or of all."""

@@ -30,6 +30,13 @@ def write_shard(folder: Path, **arrays: Any) -> None:
     (folder / SHARD_FILE).write_bytes(buffer.getbuffer())
 
 
+def count_arrays(path: Path) -> int:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as shard:
+        return len(shard)
+
+
 class Rows:
     """The arrays called `names` in each shard, joined along their first axis and stacked along a last one.
 

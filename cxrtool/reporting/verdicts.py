@@ -112,10 +112,7 @@ def _among_all(section: Section) -> str:
     closest = (tied or own)[0]
     lead = f"{section.endpoint.gap(closest.lead)} ahead of {closest.second} ({_evidence(section, closest)})"
     if not tied:
-        return (
-            "It is the clear winner: it beats "
-            f"{'every other run, and is ' if own[1:] else 'the other run, and is '}{lead}."
-        )
+        return f"It is the clear winner: it {'beats every other run, and is' if own[1:] else 'is'} {lead}."
     beaten = [each.second for each in own if each.verdict == "better"]
     sentences = [
         f"There is no clear winner. It is {lead}, which may be noise.",

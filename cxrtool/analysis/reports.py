@@ -69,11 +69,12 @@ def write_report(
         from cxrtool.analysis import heatmaps
         from cxrtool.reporting.pictures import Heatmaps
 
-        found = sections(subjects, question, with_shortcuts=False)
+        found = sections(subjects, question)
         with heatmaps.drawing([] if trust is None else found, trust or ()) as collect:
             from cxrtool.reporting import page
 
-            return page.write(sections(subjects, question), folder, lambda: collect() or [Heatmaps()] * len(found))
+            complete = list(map(_with_shortcuts, found))
+            return page.write(complete, folder, lambda: collect() or [Heatmaps()] * len(found))
 
     every = [*subjects.runs, *(each.run for each in subjects.evaluations)]
     inputs = (
@@ -86,8 +87,9 @@ def write_report(
     return make_page(workspace, "report", inputs, write, list[Summary], out)
 
 
-def sections(subjects: Subjects, question: Question, with_shortcuts: bool = True) -> list[Section]:
-    from cxrtool.analysis import results, shortcuts
+def sections(subjects: Subjects, question: Question) -> list[Section]:
+    """Without their shortcuts, which take long to fit."""
+    from cxrtool.analysis import results
     from cxrtool.reporting.section import Section
 
     by_split, by_test = defaultdict(list), defaultdict(list)
@@ -100,18 +102,23 @@ def sections(subjects: Subjects, question: Question, with_shortcuts: bool = True
     for own in sorted(by_split.values(), key=lambda own: (own[0].dataset.name, own[0].split.record.by, -len(own))):
         cohort = results.cohort_of(own[0].dataset, own[0].split)
         runs = [scores for run in own for scores in results.scores_of(run, cohort)]
-        found.append(
-            Section(
-                cohort, runs, shortcuts.on_folds(cohort, own[0].split) if with_shortcuts else [], _for(cohort, question)
-            )
-        )
+        found.append(Section(cohort, runs, [], _for(cohort, question)))
     for tests in by_test.values():
-        cohort, first = results.external_cohort(tests[0]), tests[0].run
+        cohort = results.external_cohort(tests[0])
         runs = [results.external_scores(evaluation, cohort) for evaluation in tests]
-        baselines = shortcuts.external(first.dataset, first.split, cohort) if with_shortcuts else []
-        found.append(Section(cohort, runs, baselines, _for(cohort, question)))
+        found.append(Section(cohort, runs, [], _for(cohort, question)))
     _check(found, question)
     return found
+
+
+def _with_shortcuts(section: Section) -> Section:
+    from cxrtool.analysis import shortcuts
+
+    cohort = section.cohort
+    run = Run(cohort.dataset.workspace, section.runs_by_image[0].run)
+    if cohort.external:
+        return replace(section, shortcuts_by_image=shortcuts.external(run.dataset, run.split, cohort))
+    return replace(section, shortcuts_by_image=shortcuts.on_folds(cohort, run.split))
 
 
 def _for(cohort: Cohort, question: Question) -> Question:

@@ -63,7 +63,7 @@ class WrittenReport(Outcome):
 
     @cached_property
     def _scored(self) -> list[Section]:
-        return sections(self._subjects, self._question, with_shortcuts=False)
+        return sections(self._subjects, self._question)
 
 
 @command

@@ -75,5 +75,6 @@ def split(options: Split) -> WrittenFolds:
 
 
 def _is_own(path: Path, workspace: Workspace) -> bool:
+    content = path.read_bytes()
     tables = (folds_table(each, stored) for each in Dataset.all(workspace) for stored in stored_splits(each))
-    return any(table.to_csv().encode() == path.read_bytes() for table in tables)
+    return any(table.to_csv().encode() == content for table in tables)

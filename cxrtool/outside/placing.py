@@ -14,7 +14,7 @@ from cxrtool.splitting import duplicates
 from cxrtool.splitting.assigning import Assigned
 from cxrtool.splitting.making import make_split, store_users_split, stored_splits
 from cxrtool.splitting.options import SplitOptions
-from cxrtool.splitting.split import LEFT_OUT, Split
+from cxrtool.splitting.split import LEFT_OUT, NEVER_TESTED, Split
 from cxrtool.store.dataset import Dataset
 
 _MISSING_ADVICE = "Every test image needs a row. For a hold-out, give the options that cxrtool split was given."
@@ -23,18 +23,17 @@ _MISSING_ADVICE = "Every test image needs a row. For a hold-out, give the option
 def place(matched: Matched, dataset: Dataset, options: SplitOptions) -> tuple[Split, Matched]:
     """The split, and the predictions for its test images."""
     options = replace(options, classes=matched.target.classes)
-    is_exact = not options.is_random or options != SplitOptions(options.split, options.classes)
-    for split in [make_split(dataset, options)] if is_exact else _candidates(dataset, matched, options):
-        if _fits(tested := _without_training_rows(matched, split), split):
-            return split, tested
-    if is_exact or matched.folds is None or len(set(matched.folds)) == 1:
-        split = make_split(
-            dataset, replace(options, repeats=options.repeats if is_exact else int(matched.repeats.max()))
-        )
-        tested = _without_training_rows(matched, split)
-        _require_fit(tested, split, dataset)
-        return split, tested
-    return _own_split(matched, dataset, options), matched
+    if options.is_random and options == SplitOptions(options.split, options.classes):  # No exact split was asked for.
+        for split in _candidates(dataset, matched, options):
+            if _fits(tested := _without_training_rows(matched, split), split):
+                return split, tested
+        if matched.folds is not None and len(set(matched.folds)) > 1:
+            return _own_split(matched, dataset, options), matched
+        options = replace(options, repeats=int(matched.repeats.max()))
+    split = make_split(dataset, options)
+    tested = _without_training_rows(matched, split)
+    _require_fit(tested, split, dataset)
+    return split, tested
 
 
 def _candidates(dataset: Dataset, matched: Matched, options: SplitOptions) -> list[Split]:
@@ -55,7 +54,7 @@ def _keeps_patients(split: Split) -> bool:
 
 def _without_training_rows(matched: Matched, split: Split) -> Matched:
     """Where some images only train, `cxrtool split` gives them the fold 0."""
-    has_training_rows = (split.assignments < LEFT_OUT).any()
+    has_training_rows = (split.assignments == NEVER_TESTED).any()
     return matched.only(matched.folds != "0") if has_training_rows and matched.folds is not None else matched
 
 

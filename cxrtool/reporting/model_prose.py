@@ -15,6 +15,7 @@ from cxrtool.training.schedule import Schedule
 
 _OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "stochastic gradient descent", "rmsprop": "RMSprop"}
 _SPELLINGS = {"keras": "Keras", "numpy": "NumPy", "tensorflow": "TensorFlow", "jax": "JAX"}
+_CHOICE_OF_HEAD = "had the penalty and the temperature chosen by cross-validation within the training fold"
 _RATES = {
     "one_cycle": "a one-cycle learning rate that peaked at {rate:g}",
     "constant": "a constant learning rate of {rate:g}",
@@ -60,7 +61,7 @@ def initialisation(runs: Sequence[RunScores]) -> str:
 
 
 def selection(runs: Sequence[RunScores]) -> str:
-    return _for_each(runs, lambda recipe: _choice_of_head(recipe) if recipe.is_frozen else _stopping(recipe.schedule))
+    return _for_each(runs, lambda recipe: _CHOICE_OF_HEAD if recipe.is_frozen else _stopping(recipe.schedule))
 
 
 def software(runs: Sequence[RunScores]) -> str:
@@ -123,7 +124,7 @@ def _training(recipe: Recipe) -> str:
         copies = recipe.frozen.copies
         altered = f" and {copies} randomly altered {'copies' if copies > 1 else 'copy'} of it" if copies else ""
         weighted = ", with the classes weighted equally" if recipe.balance else ""
-        return f"{{was}} fitted to each training image{altered}{weighted}, and {_choice_of_head(recipe)}"
+        return f"{{was}} fitted to each training image{altered}{weighted}, and {_CHOICE_OF_HEAD}"
     schedule = recipe.schedule
     rate = _RATES[schedule.schedule].format(rate=schedule.learning_rate, restarts=schedule.restarts)
     details = [
@@ -158,10 +159,6 @@ def _stopping(schedule: Schedule) -> str:
             "training fold"
         )
     return "kept the weights of the last epoch"
-
-
-def _choice_of_head(recipe: Recipe) -> str:
-    return "had the penalty and the temperature chosen by cross-validation within the training fold"
 
 
 def _backbones(recipe: Recipe) -> str:

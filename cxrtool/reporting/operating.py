@@ -119,6 +119,6 @@ def _thresholds(section: Section, scores: RunScores, sensitivity: float) -> list
     internal = scores.internal
     if section.positive not in internal.cohort.classes:
         return [np.nan]
-    _, labels, probabilities = (section.in_unit(internal)).pooled
+    _, labels, probabilities = section.in_unit(internal).pooled
     positive = internal.cohort.classes.index(section.positive)
     return [thresholds.threshold_for(probabilities[labels == positive, positive], sensitivity)]

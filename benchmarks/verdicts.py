@@ -16,9 +16,9 @@ from scipy import optimize
 
 from cxrtool.splitting.dealing import deal
 from cxrtool.statistics import comparing, intervals
-from cxrtool.target import Target
+from cxrtool.target import SingleLabel
 
-_TARGET = Target(("a", "b", "c"))
+_TARGET = SingleLabel(("a", "b", "c"))
 _FEATURES = 16
 _SIGNAL = 1.75  # A balanced accuracy of about 80%.
 _OF_THE_PATIENT = 0.5  # The share of the noise that a patient's images have in common.

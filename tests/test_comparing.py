@@ -15,9 +15,9 @@ from cxrtool.reporting.measure import Measure
 from cxrtool.reporting.prose import p_value
 from cxrtool.statistics import calibration, comparing, intervals, thresholds
 from cxrtool.statistics.intervals import FoldScores
-from cxrtool.target import Target
+from cxrtool.target import SingleLabel
 
-TWO = Target(("a", "b"))
+TWO = SingleLabel(("a", "b"))
 
 
 def in_folds(probabilities, fold_of):
@@ -117,7 +117,7 @@ def test_a_difference_that_could_have_been_missed_is_found_four_times_in_five():
     "metric, expected", [("balanced_accuracy", 1 / 3), ("auc", 0.5), ("kappa", 0), ("accuracy", None)]
 )
 def test_chance_is_the_score_with_shuffled_labels(metric, expected):
-    random, target = np.random.default_rng(0), Target(tuple("abc"))
+    random, target = np.random.default_rng(0), SingleLabel(tuple("abc"))
     labels = random.choice(3, 300, p=[0.1, 0.2, 0.7])
     probabilities = target.probabilities(random.normal(size=(300, 3)) + 2 * np.eye(3)[labels])
     if expected is None:

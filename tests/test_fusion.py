@@ -16,7 +16,7 @@ from cxrtool.preprocessing.features import FeatureCache
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
-from cxrtool.target import Target
+from cxrtool.target import SingleLabel
 from cxrtool.training.heads import logistic, steady
 from cxrtool.training.heads.head import Goal
 from tests import weights
@@ -89,7 +89,7 @@ def test_the_steady_head_solves_its_equation_and_ignores_the_exposure():
         return np.float32(np.outer(labels, 0.4 * disease + darker * exposure) + random.normal(size=(300, 40)))
 
     features, moves = hospital(1), np.outer(random.normal(size=25), exposure)
-    goal = Goal(Target(("a", "b")), labels, np.arange(300) // 100, True)
+    goal = Goal(SingleLabel(("a", "b")), labels, np.arange(300) // 100, True)
     head = steady.fit([features], goal, 0.02, moves)
     standard, moved = head.standardiser(features), moves / head.standardiser.scale
     penalty = 0.02 * (np.eye(40) + steady.STEADINESS * moved.T @ moved / 25)

@@ -10,7 +10,7 @@ import pytest
 import cxrtool
 from cxrtool.backends import loading
 from cxrtool.models.registry import MODELS
-from cxrtool.target import Target
+from cxrtool.target import SingleLabel
 from cxrtool.training.choosing import choose
 from cxrtool.training.options import RecipeOptions
 from tests import weights
@@ -79,7 +79,7 @@ def test_a_fast_step_equals_keras_own():
         np.arange(8, dtype="int32") % 3,
     )
     model, reference = (build_listed(recipe.spec, (16, 16, 2), 3, recipe.settings) for _ in range(2))
-    trainer = Trainer(model, recipe.schedule, Target(tuple("abc")))
+    trainer = Trainer(model, recipe.schedule, SingleLabel(tuple("abc")))
     trainer.start_from(reference)
     trainer.run_epoch([(np.array(0.01, "float32"), (images, labels, {}))] * 3)
     reference.compile(keras.optimizers.SGD(0.01, 0.9), keras.losses.SparseCategoricalCrossentropy(from_logits=True))

@@ -13,10 +13,10 @@ import cxrtool
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.sources import phantoms
 from cxrtool.statistics import recalibration
-from cxrtool.target import Target
+from cxrtool.target import SingleLabel
 from tests.support import Tool, read_csv
 
-TWO = Target(("a", "b"))
+TWO = SingleLabel(("a", "b"))
 NAME = "run@other-recalibrated-10"
 
 
@@ -41,7 +41,7 @@ def test_a_known_distortion_of_three_classes_is_undone():
     logits = random.normal(0, 1.5, (20_000, 3))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
     distorted = softmax(4 * logits + [9, 0, -5], 1)
-    fitted = recalibration.fit(Target(tuple("abc")), labels, distorted, balance=False)
+    fitted = recalibration.fit(SingleLabel(tuple("abc")), labels, distorted, balance=False)
     assert fitted.scale == pytest.approx(0.25, abs=0.01)
     assert np.abs(fitted(distorted) - softmax(logits, 1)).max() < 0.02
 

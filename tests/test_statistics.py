@@ -12,13 +12,13 @@ from cxrtool.splitting.neighbours import nearest
 from cxrtool.statistics import intervals
 from cxrtool.statistics.anova import anova
 from cxrtool.statistics.confounds import confounds
-from cxrtool.target import Target
+from cxrtool.target import SingleLabel
 from cxrtool.training import search
 from cxrtool.training.heads import deep_svm, logistic
 from cxrtool.training.heads.head import Goal
 from cxrtool.training.schedule import Epoch, Schedule
 
-TWO = Target(("a", "b"))
+TWO = SingleLabel(("a", "b"))
 
 
 @pytest.mark.parametrize("classes", [2, 3, 12])
@@ -47,7 +47,7 @@ def test_metrics_equal_scikit_learns(classes):
             f"mcc[{label}]": oracle.matthews_corrcoef(*pair, **options),
             f"auc[{label}]": oracle.roc_auc_score(pair[0], scores[:, label], **options),
         }
-    found = Target(names).metrics(labels, scores, weights[None])
+    found = SingleLabel(names).metrics(labels, scores, weights[None])
     assert {name: found[name][0] for name in expected} == pytest.approx(expected)
     hits, false = curves.threshold_counts(labels == 0, scores[:, 0])
     np.testing.assert_allclose(
@@ -179,7 +179,7 @@ def test_a_logistic_head_is_calibrated_and_knows_its_gradient(fit):
 def test_every_head_takes_two_to_twelve_classes(classes):
     random, labels = np.random.default_rng(0), np.arange(144) % classes
     known, unknown = (np.eye(12)[labels] + random.normal(0, 0.1, (2, 144, 12))).astype(np.float32)
-    goal = Goal(Target(tuple(map(str, range(classes)))), labels, np.arange(144) // 48, True)
+    goal = Goal(SingleLabel(tuple(map(str, range(classes)))), labels, np.arange(144) // 48, True)
     fitted = [fit([known], goal) for fit in (logistic.fit_linear, logistic.fit_rbf)]
     for head in [*fitted, deep_svm.fit(known, goal, random, 1, 9)]:
         assert (head.logits(unknown).argmax(1) == labels).mean() > 0.85
@@ -187,9 +187,9 @@ def test_every_head_takes_two_to_twelve_classes(classes):
 
 def test_training_draws_classes_equally_unless_told_not_to():
     labels, random = np.repeat([0, 1, 2], [10, 90, 540]), np.random.default_rng(0)
-    drawn = Target(tuple("abc")).draw_batches(labels, 32, True, random)
+    drawn = SingleLabel(tuple("abc")).draw_batches(labels, 32, True, random)
     assert np.ptp(np.bincount(labels[drawn].ravel())) <= 1
-    assert sorted(Target(tuple("abc")).draw_batches(labels, 32, False, random).ravel()) == list(range(640))
+    assert sorted(SingleLabel(tuple("abc")).draw_batches(labels, 32, False, random).ravel()) == list(range(640))
 
 
 def test_schedules():

@@ -23,6 +23,7 @@ from cxrtool.splitting.options import SplitOptions
 from cxrtool.statistics.confounds import confounds
 from cxrtool.statistics.shortcuts import DESCRIPTIONS
 from cxrtool.store.dataset import Dataset
+from cxrtool.target import target_of
 
 _MOST_PICTURED = 48
 
@@ -43,11 +44,11 @@ def write_audit(dataset: Dataset, against: Dataset | None, folder: Path) -> Find
         against=against.name if against else None,
         duplicates=[[files[row] for row in own] for own in copies],
         duplicate_pairs=len(within),
-        duplicates_across_classes=sum(len(set(dataset.labels[own])) > 1 for own in copies),
+        duplicates_across_classes=sum(len({dataset.samples["label"][row] for row in own}) > 1 for own in copies),
         overlap=[[files[here], other.samples["file"][there]] for here, there, _ in between],
         overlapping_images=len({here for here, _, _ in between}),
-        patients_in_several_classes=_in_several_classes(dataset),
-        confounds=confounds(dataset.samples, dataset.columns),
+        patients_in_several_classes={} if dataset.record.is_multi_label else _in_several_classes(dataset),
+        confounds=confounds(dataset.samples, dataset.columns, target_of(dataset).rows_by_class(dataset.labels)),
         shortcuts=_shortcuts(dataset),
     )
     audit = replace(audit, findings=tuple(_findings(dataset, audit)))
@@ -95,7 +96,7 @@ def _findings(dataset: Dataset, audit: Findings) -> Iterator[str]:
         yield "Near-duplicates: none."
     if audit.against:
         yield f"Shared with {audit.against}: {count(audit.overlapping_images, 'image')}, which evaluate leaves out."
-    if dataset.record.patients:
+    if dataset.record.patients and not dataset.record.is_multi_label:
         yield f"Patients in several classes: {len(audit.patients_in_several_classes):,}."
     if dataset.patient_warning:
         yield dataset.patient_warning
@@ -114,7 +115,7 @@ def _findings(dataset: Dataset, audit: Findings) -> Iterator[str]:
     for name, score in audit.shortcuts.items():
         yield (
             f"Shortcut: {score:.1%} balanced accuracy from {DESCRIPTIONS[name]}; "
-            f"chance is {1 / len(dataset.classes):.1%}."
+            f"chance is {0.5 if dataset.record.is_multi_label else 1 / len(dataset.classes):.1%}."
         )
 
 

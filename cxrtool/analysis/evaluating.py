@@ -1,33 +1,33 @@
 """A run's scores on another dataset, without the images and patients that it was trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from cxrtool.analysis import class_matching
 from cxrtool.analysis.options import Matching
 from cxrtool.anatomy.kinds import in_words
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.imaging.formats import show_window
 from cxrtool.inference.model import TrainedModel
 from cxrtool.inference.parts import Parts
-from cxrtool.messages import listing, progress, warn
+from cxrtool.messages import progress, warn
 from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.preprocessing.contents import remember_kinds, require_no_ct
+from cxrtool.preprocessing.features import FeatureCache
 from cxrtool.records import to_json
 from cxrtool.runs.evaluation import Evaluation, EvaluationRecord, Scored, Tested
 from cxrtool.runs.fold import SCORES_FILE
 from cxrtool.runs.run import Run
-from cxrtool.sources import selection
-from cxrtool.sources.spelling import label_key
 from cxrtool.splitting import duplicates
 from cxrtool.splitting.overlap import overlap
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.entry import VALUE
 from cxrtool.store.keys import key_of, stage_key
 from cxrtool.store.shards import in_batches
-from cxrtool.target import UNUSED, Target
-from cxrtool.training.frozen import feature_caches
+from cxrtool.target import UNUSED
+from cxrtool.training.frozen import feature_caches, through
 
 
 def evaluate_run(
@@ -38,14 +38,12 @@ def evaluate_run(
         raise UsageError(f"{run.name} was trained on {dataset.name}. Name another dataset with --dataset.")
     _require_same_window(run, dataset)
     _check_kinds(run, dataset)
-    target = run.split.target
-    if matching.against_rest:
-        target = target.against_rest(selection.find_class(matching.against_rest, target.classes, "--against-rest"))
-    mapping = _map_classes(run, dataset, target, selection.parse_map(matching.map), classes)
+    matched = class_matching.match(run, dataset, matching, classes)
+    target, mapping = matched.target, matched.map
 
     def write(folder: Path) -> None:
         model = TrainedModel(Parts.of_run(run), trust)
-        labels = target.encode(dataset.samples["label"], mapping)
+        labels = matched.labels.copy()
         patients, wanted = duplicates.groups_of(dataset), target.is_used(labels)
         copies, relatives = overlap(run.dataset, run.split, dataset, patients, matching.separate_patients)
         labels[relatives] = UNUSED
@@ -56,7 +54,9 @@ def evaluate_run(
             images=len(rows),
             samples=key_of(dataset.record.content, labels.tolist()),
             map=mapping,
-            classes=target.classes if matching.against_rest else None,
+            classes=None if target == run.split.target else target.classes,
+            only_in_run=matched.only_in_run,
+            only_in_dataset=matched.only_in_dataset,
         )
         if not len(rows):
             advice = " If the two datasets only number their patients alike, add --separate-patients."
@@ -99,48 +99,23 @@ def _check_kinds(run: Run, dataset: Dataset) -> None:
 
 
 def _score(model: TrainedModel, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    cached = _cached_features(model, dataset)
-    parts = []
+    caches, parts = _cached_features(model, dataset), []
+
+    def from_features(features: np.ndarray) -> np.ndarray:
+        return np.mean([each.probabilities(features) for each in model.predictors()], 0)
+
     with progress("Scoring", len(rows)) as bar:
         for batch in in_batches(rows, 512):
-            if cached is None:
-                parts.append(model.predict(dataset.images(batch), force=True))
-            else:
-                parts.append(np.mean([each.probabilities(cached[batch]) for each in model.predictors()], 0))
+            parts.append(
+                through(from_features, caches, batch) if caches else model.predict(dataset.images(batch), force=True)
+            )
             bar.update(len(batch))
     return np.concatenate(parts)
 
 
-def _cached_features(model: TrainedModel, dataset: Dataset) -> np.ndarray | None:
+def _cached_features(model: TrainedModel, dataset: Dataset) -> list[FeatureCache]:
     """Those that a run on this dataset left, if they are what the model would compute."""
     if not model.record.recipe.is_frozen or dataset.size != model.record.size:
-        return None
+        return []
     caches = feature_caches(model.record.recipe, ComponentCache(dataset, model.preprocessor))
-    return np.hstack([cache.load() for cache in caches]) if all(cache.is_complete for cache in caches) else None
-
-
-def _map_classes(
-    run: Run, dataset: Dataset, target: Target, renames: Mapping[str, str], only: Sequence[str]
-) -> dict[str, str]:
-    """The target's class for each chosen class of the dataset. Case and punctuation do not matter."""
-    classes, is_against_rest = target.classes, target != run.split.target
-    known = {label_key(name): name for name in classes} | {name: name for name in classes}
-    renamed = selection.rename(dataset.classes, renames)
-    chosen = [name for name in selection.find_classes(only or ["*"], dataset.classes, "--classes") if name in renamed]
-    mapping = {name: known.get(renamed[name]) or known.get(label_key(renamed[name]), "") for name in chosen}
-    unknown = [name for name, known_as in mapping.items() if not known_as]
-    if is_against_rest and classes[0] not in mapping.values():
-        raise UsageError(
-            f"--against-rest {classes[0]}: {dataset.name} has {listing(chosen)}. "
-            f'Say which of them it is, as in --map "{dataset.classes[0]}={classes[0]}".'
-        )
-    if is_against_rest:
-        return mapping | dict.fromkeys(unknown, classes[1])
-    if unknown:
-        raise UsageError(
-            f"{run.name} knows {listing(classes)}, but {dataset.name} has "
-            f"{listing(renamed[name] for name in unknown)}. "
-            f'Map each, as in --map "{unknown[0]}={classes[0]}", or leave it out with --classes. '
-            f"To score one class against all others, add --against-rest {classes[0]}."
-        )
-    return mapping
+    return caches if all(cache.is_complete for cache in caches) else []

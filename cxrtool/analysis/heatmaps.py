@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from cxrtool import parallel
 from cxrtool.errors import CxrError
 from cxrtool.reporting.errors import Call, examples
@@ -62,13 +64,13 @@ def _order(section: Section, trust: tuple[Path, ...]) -> _Order | None:
     best = next((each for each in section.ranked if each.run.recipe and not each.is_variant), None)
     if best is None:
         return None
-    by_image = next(each for each in section.runs_by_image if each.name == best.name)
+    shown = best if section.unit == "scan" else next(each for each in section.runs_by_image if each.name == best.name)
     dataset = section.cohort.dataset
     return _Order(
         Run(dataset.workspace, best.run),
         dataset,
         section.cohort.target,
-        examples(by_image),
+        examples(shown),
         bool(section.cohort.external),
         trust,
     )
@@ -97,8 +99,8 @@ def _draw(order: _Order) -> None:
             image, _ = model.as_stored(order.dataset.images(call.row)[0])
             with model.preprocessor.preparing() as prepare:
                 prepared = prepare(image[None])
-            called = order.target.encode([call.called])
-            labels = model.trained_labels(model.as_trained(prepared, predictors), called, order.target)
+            called = np.array([call.about])
+            labels = model.trained_classes(model.as_trained(prepared, predictors), called, order.target)
             (found,) = explainer.explain([image], prepared, labels, predictors)
             shape = samples["height"][call.row], samples["width"][call.row]
             (folder / f"{number}.png").write_bytes(overlay(image, found.heat, shape, 256))

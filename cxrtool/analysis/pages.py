@@ -12,7 +12,7 @@ from cxrtool.store.outputs import publish
 from cxrtool.store.workspace import Workspace
 
 _CODE = (
-    *("__init__.py", "target.py", "tabular.py"),
+    *("__init__.py", "target/*.py", "tabular.py"),
     *("analysis/*.py", "reporting/*.py", "reporting/templates/*", "statistics/*.py", "metrics/*.py"),
 )
 

@@ -20,7 +20,6 @@ from cxrtool.store.keys import file_digest
 from cxrtool.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from cxrtool.reporting.scores import Cohort
     from cxrtool.reporting.section import Section
 
 
@@ -128,11 +127,11 @@ def sections(subjects: Subjects, question: Question) -> list[Section]:
     for own in sorted(by_split.values(), key=lambda own: (own[0].dataset.name, own[0].split.record.by, -len(own))):
         cohort = results.cohort_of(own[0].dataset, own[0].split)
         runs = [scores for run in own for scores in results.scores_of(run, cohort)]
-        found.append(Section(cohort, runs, [], _for(cohort, question)))
+        found.append(Section(cohort, runs, [], question))
     for tests in by_test.values():
         cohort = results.external_cohort(tests[0])
         runs = [results.external_scores(evaluation, cohort) for evaluation in tests]
-        found.append(Section(cohort, runs, [], _for(cohort, question)))
+        found.append(Section(cohort, runs, [], question))
     _check(found, question)
     return found
 
@@ -148,18 +147,13 @@ def _x_rays(subjects: Subjects) -> dict[str, list[str]]:
     return {key: control.keys(dataset) for key, dataset in datasets.items() if control.applies_to(dataset)}
 
 
-def _for(cohort: Cohort, question: Question) -> Question:
-    """A dataset without patient ids can be scored only by image."""
-    return question if cohort.dataset.record.patients else replace(question, unit="image")
-
-
 def _check(found: Sequence[Section], question: Question) -> None:
     """Ranking checks the metric."""
-    if all(section.question.unit != question.unit for section in found):
-        raise UsageError(
-            f"--unit patient: {found[0].cohort.dataset.name} has no patient ids. "
-            "Ingest it with a table that has them, or with --patient-pattern."
-        )
+    if question.unit and all(section.unit != question.unit for section in found):
+        lack = "no patient ids. Ingest it with a table that has them, or with --patient-pattern."
+        if question.unit == "scan":
+            lack = "no scans. If it holds DICOM series or volumes, ingest it again."
+        raise UsageError(f"--unit {question.unit}: {found[0].cohort.dataset.name} has {lack}")
     compared = [section for section in found if len(section.ranked) > 1]
     if question.baseline and not any(section.baseline for section in compared):
         raise UsageError(

@@ -7,7 +7,7 @@ from cxrtool.runs.run import Run
 from cxrtool.splitting.split import Split
 from cxrtool.statistics.intervals import FoldScores
 from cxrtool.store.dataset import Dataset
-from cxrtool.target import Target
+from cxrtool.target import target_for
 
 
 def cohort_of(dataset: Dataset, split: Split) -> Cohort:
@@ -18,11 +18,15 @@ def scores_of(run: Run, cohort: Cohort | None = None) -> list[RunScores]:
     """The run's own, then those of its variants. Runs on one split may share a cohort."""
     cohort = cohort or cohort_of(run.dataset, run.split)
     stored = [fold.scores() for fold in run.folds]
+    poolings = [[fold.record.pooling] if run.record.recipe and fold.record.pooling else [] for fold in run.folds]
     return [
         RunScores(
             run.name if head == OWN_SCORES else f"{run.name}/{head}",
             cohort,
-            [FoldScores(*place, rows, by_head[head]) for place, (rows, by_head) in zip(run.split.places, stored)],
+            [
+                FoldScores(*place, rows, by_head[head], poolings=own)
+                for place, (rows, by_head), own in zip(run.split.places, stored, poolings)
+            ],
             run.record,
             [fold.record for fold in run.folds if run.record.recipe],
             is_variant=head != OWN_SCORES,
@@ -33,7 +37,7 @@ def scores_of(run: Run, cohort: Cohort | None = None) -> list[RunScores]:
 
 def external_cohort(evaluation: Evaluation) -> Cohort:
     run, tested = evaluation.run, evaluation.tested
-    target = Target(tested.classes) if tested.classes else run.split.target
+    target = target_for(tested.classes or run.split.record.classes, run.split.record.is_multi_label)
 
     def cohort(scored: Scored, external: External | None = None) -> Cohort:
         return Cohort(evaluation.dataset, target, scored.labels, scored.patients, run.split.record, external)
@@ -44,7 +48,8 @@ def external_cohort(evaluation: Evaluation) -> Cohort:
 
 def external_scores(evaluation: Evaluation, cohort: Cohort | None = None) -> RunScores:
     cohort, internal = cohort or external_cohort(evaluation), scores_of(evaluation.run)[0]
-    folds, local = [FoldScores(1, 1, cohort.rows, evaluation.scored.probabilities)], None
+    poolings = [pooling for fold in internal.folds for pooling in fold.poolings]
+    folds, local = [FoldScores(1, 1, cohort.rows, evaluation.scored.probabilities, poolings=poolings)], None
     if cohort.local and evaluation.local:
         local = Scores(
             evaluation.name, cohort.local, [FoldScores(1, 1, cohort.local.rows, evaluation.local.probabilities)]

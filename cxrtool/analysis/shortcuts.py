@@ -61,7 +61,7 @@ def external(run: Run, cohort: Cohort, baselines: Baselines) -> list[Scores]:
 def _recalibrated(scores: Scores, local: Cohort) -> Scores:
     (fold,) = scores.folds
     tested, known = np.split(fold.probabilities, [len(scores.cohort.rows)])
-    recalibrate = recalibration.fit(local.target, local.labels[local.rows], known, balance=True)
+    recalibrate = recalibration.fit(local.target, local.labels[local.rows], local.target.logits(known), balance=True)
     return replace(scores, folds=[replace(fold, rows=scores.cohort.rows, probabilities=recalibrate(tested))])
 
 
@@ -79,8 +79,8 @@ def _scores(
         def score(task: tuple[str, int]) -> np.ndarray:
             name, (_, training, test) = task[0], trials[task[1]]
             with threadpool_limits(1, "openmp"):  # OpenMP's limit holds for one thread alone.
-                return shortcuts.fit_and_predict(
-                    name, known[name][training], split.labels[training], unknown[name][test]
+                return shortcuts.predict(
+                    name, split.target, known[name], training, split.labels[training], unknown[name][test]
                 )
 
         with threadpool_limits(1), progress("Fitting shortcuts", len(tasks), "fit") as bar:

@@ -13,6 +13,7 @@ from cxrtool.messages import count, listing, spoken
 from cxrtool.records import plain
 from cxrtool.reporting.growth import growth_table
 from cxrtool.reporting.scores import RunScores
+from cxrtool.reporting.verdicts import unmatched
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.run import Run
 from cxrtool.store.dataset import Dataset
@@ -35,32 +36,36 @@ class EvaluatedRun(Scored):
     def blocks(self) -> Iterator[Block]:
         tested = self._evaluation.tested
         yield (
-            f"{self.run} on {count(self.images, 'image')} of {self.dataset}: balanced accuracy "
-            f"{self._headline['balanced_accuracy']:.1%}, accuracy {self._headline['accuracy']:.1%}. "
+            f"{self.run} on {count(self.images, 'image')} of {self.dataset}: {self._headline_in_words}. "
             "It is added to the report."
         )
-        if tested.classes and any(old != new for old, new in tested.map.items()):
-            yield f"Counted {listing(f'{old} as {new}' for old, new in tested.map.items())}."
+        yield self._by_finding
+        yield from unmatched(tested, self.dataset)
+        is_listed = tested.classes or self._scores.cohort.target.is_multi_label
+        if is_listed and (renamed := [f"{old} as {new}" for old, new in tested.map.items() if old != new]):
+            yield f"Counted {listing(renamed)}."
         yield (
             f"Left out: {count(self.near_duplicates, 'near-duplicate')} of training images, and "
             f"{count(self.same_patient, 'other image')} of their patients or of training patients."
         )
         if done := self.recalibrated:
             yield (
-                f"It was recalibrated on {count(done.patients, 'other patient')} ({count(done.images, 'image')}), to "
-                f"tell {spoken(self.classes)} apart. Without that, its balanced accuracy is {done.before:.1%}."
+                f"It was recalibrated on {count(done.patients, 'other patient')} ({count(done.images, 'image')}), for "
+                f"{spoken(self.classes)}. Without that, its balanced accuracy is {done.before:.1%}."
             )
             yield growth_table([self._scores])
             yield f"To keep the recalibrated model, use: cxrtool export {shlex.quote(self.name)}"
 
     def to_dict(self) -> dict[str, Any]:
+        tested = self._evaluation.tested
         counts = {"near_duplicates": self.near_duplicates, "same_patient": self.same_patient, "images": self.images}
         return {
             "name": self.name,
             "run": self.run,
             "dataset": self.dataset,
             **counts,
-            "map": self._evaluation.tested.map,
+            "map": tested.map,
+            "unmatched": {"run": list(tested.only_in_run), "dataset": list(tested.only_in_dataset)},
             **self._headline,
             "recalibrated": plain(self.recalibrated),
         }

@@ -28,13 +28,23 @@ class IngestedDataset(Outcome, Dataset):
     def blocks(self) -> Iterator[Block]:
         record = self.record
         from_rows = f" from {count(record.rows, 'row')}" if record.rows else ""
+        images = (
+            f"{count(record.scans, 'scan')} with {count(len(self), 'slice')}"
+            if record.scans
+            else count(len(self), "image")
+        )
         yield (
-            f"{self.name}: {count(len(self), 'image')}{from_rows}, {count(record.patients, 'known patient')}, "
+            f"{self.name}: {images}{from_rows}, {count(record.patients, 'known patient')}, "
             f"{count(len(self.shards), 'shard')} at {self.size} px"
         )
-        rows = [[name, n.images, n.patients, n.balanced, n.images - n.balanced] for name, n in record.counts.items()]
-        yield Sheet(["Class", "Images", "Patients", "In balanced shards", "In surplus shards"], rows)
-        if record.tables or any(each.label != each.went_to for each in record.label_map):
+        yield _class_table(record)
+        if record.is_multi_label:
+            yield f"{count(self.samples['label'].count(''), 'image')} without any of these findings."
+        if record.scans and not record.is_labelled_by_scan:
+            yield "The slices of some scans differ in their labels, so models learn from each slice's own."
+        if (record.tables and not record.is_multi_label) or any(
+            each.label != each.went_to for each in record.label_map
+        ):
             moves = [[each.label, each.files, each.went_to or "(left out)"] for each in record.label_map]
             yield Sheet(["Original label", "Files", "Went to"], moves)
         yield from record.decisions
@@ -46,6 +56,9 @@ class IngestedDataset(Outcome, Dataset):
         return {
             "dataset": self.name,
             "classes": {name: own.images for name, own in record.counts.items()},
+            "multi_label": record.is_multi_label,
+            "images": len(self),
+            "scans": record.scans,
             "patients": record.patients,
             "rejected": plain([each for each in record.left_out if each.kind not in apart]),
             **{key: [each.file for each in record.left_out if each.kind == kind] for kind, key in apart.items()},
@@ -88,12 +101,27 @@ def ingest_into(workspace: Workspace, options: IngestOptions, name: str) -> Data
     return Dataset.named(workspace, name)
 
 
+def _class_table(record: DatasetRecord) -> Sheet:
+    counts = record.counts.values()
+    columns: dict[str, list[Any]] = {"Finding" if record.is_multi_label else "Class": list(record.counts)}
+    if record.scans:
+        columns["Scans"] = [each.scans for each in counts]
+    columns["Slices" if record.scans else "Images"] = [each.images for each in counts]
+    columns["Patients"] = [each.patients for each in counts]
+    if record.is_multi_label:
+        columns["Images where it is ignored"] = [each.ignored for each in counts]
+    elif not record.scans:
+        columns["In balanced shards"] = [each.balanced for each in counts]
+        columns["In surplus shards"] = [each.images - each.balanced for each in counts]
+    return Sheet(list(columns), list(zip(*columns.values())))
+
+
 def _name_left_out(record: DatasetRecord) -> None:
     by_kind = defaultdict(list)
     for each in record.left_out:
         by_kind[each.kind].append(f"\n  {each.file}: {each.reason}")
     for kind, lines in by_kind.items():
-        most = 3 if kind in _HARMLESS else _MOST_NAMED
+        most = 3 if kind in (*_HARMLESS, "reformat", "blank slice") else _MOST_NAMED
         rest = f"\n  and {len(lines) - most:,} more; --json lists them" if len(lines) > most else ""
         note(f"Left out {len(lines):,} {LEFT_OUT[kind]}:{''.join(lines[:most])}{rest}")
 
@@ -103,6 +131,10 @@ def _warn_of_doubts(record: DatasetRecord) -> None:
         warn(caution)
     for label in dict.fromkeys(each.went_to for each in record.label_map if each.went_to):
         if label not in record.counts:
-            warn(f"No image of the class {label!r} is left.")
+            warn(
+                f"No image has the finding {label!r}."
+                if record.is_multi_label
+                else f"No image of the class {label!r} is left."
+            )
         elif is_undecided(label):
             warn(f"{label!r} is a class here. If it only means that a label is missing, leave it out with --classes.")

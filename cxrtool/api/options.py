@@ -12,7 +12,7 @@ from cxrtool.ingestion.options import IngestOptions
 from cxrtool.options import argument, option
 from cxrtool.preprocessing.options import region_option
 from cxrtool.reporting.options import Question
-from cxrtool.runs.options import RunOptions, dataset_option, positive_option
+from cxrtool.runs.options import RunOptions, check_unit, dataset_option, positive_option, unit_option
 from cxrtool.splitting.options import SplitOptions
 
 
@@ -135,12 +135,16 @@ class Predict(InWorkspace):
     """Score new images, with a run or an exported model."""
 
     run: str = argument("A run's name, or an exported file.")
-    paths: tuple[Path, ...] = argument("Images, folders and archives.", metavar="PATH...")
+    paths: tuple[Path, ...] = argument("Images, volumes, folders and archives.", metavar="PATH...")
     out: Path | None = option(None, "The file for the scores.", metavar="CSV", shown="standard output")
     fold: int | None = option(None, "Use this fold's model alone.", metavar="N", shown="the mean of all")
+    unit: str | None = unit_option("image")
     explain: Path | None = option(None, "Write Grad-CAM overlays here.", metavar="DIR")
     force: bool = option(False, "Also score pictures of a kind that the model was not trained on.")
     trust: tuple[Path, ...] = _trust_option()
+
+    def __post_init__(self) -> None:
+        check_unit(self.unit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,9 +44,9 @@ class WrittenReport(Outcome):
     @cached_property
     def predictions(self) -> Sheet:
         """The rows of predictions.csv."""
-        from cxrtool.reporting.long_tables import predictions
+        from cxrtool.reporting.long_tables import listed, predictions
 
-        header, rows = predictions([scores for section in self._scored for scores in section.ranked])
+        header, rows = predictions(listed(self._scored))
         return Sheet(header, list(rows))
 
     def blocks(self) -> Iterator[Block]:

@@ -23,7 +23,7 @@ def score(options: Score) -> TrainedRun:
     >>> cxrtool.score("predictions.csv", name="resnet").metrics["macro_auc"]
     """
     dataset = Dataset.named(Workspace.open(options.workspace), options.dataset)
-    matched = match(read_predictions(options.file), dataset, options.splitting.classes)
+    matched = match(read_predictions(options.file), dataset, options.splitting)
     positive = find_class(options.positive, matched.target.classes, "--positive") if options.positive else None
     with dataset.workspace.in_use():
         split, tested = place(matched, dataset, options.splitting)

@@ -11,7 +11,7 @@ from cxrtool.api.outcome import Block
 from cxrtool.api.scored import Scored
 from cxrtool.errors import CxrError
 from cxrtool.execution.execute import execute
-from cxrtool.reporting.measure import BALANCED_ACCURACY
+from cxrtool.reporting.measure import BALANCED_ACCURACY, capitalised
 from cxrtool.reporting.prose import split_in_words
 from cxrtool.reporting.scores import RunScores
 from cxrtool.runs.plan import Plan
@@ -53,7 +53,7 @@ class TrainedRun(Scored):
         if not self.finished:
             yield f"{self.name} is with Slurm."
             return
-        scores, headline = self._scores, self._headline
+        scores = self._scores
         if scores.run.recipe:
             part, devices = _PARTS[scores.run.recipe.input.region], ", ".join(self._devices)
             yield f"{self.name} on {part}{self.dataset}, {scores.protocol} protocol, trained on {devices}"
@@ -61,11 +61,10 @@ class TrainedRun(Scored):
             assumed = "" if scores.run.has_own_folds else " It names no folds, so it is compared on this split."
             yield f"{self.name} on {self.dataset}, from the predictions in {scores.run.table}.{assumed}"
         yield f"Split: {split_in_words(scores.cohort.split, scores.cohort.dataset.record)}"
-        yield (
-            f"Balanced accuracy {headline['balanced_accuracy']:.1%}, accuracy {headline['accuracy']:.1%}, "
-            "pooled over test folds"
-        )
-        yield f"Balanced accuracy by fold: {' '.join(f'{score:.1%}' for score in scores.by_fold(BALANCED_ACCURACY))}"
+        yield f"{capitalised(self._headline_in_words)}, pooled over test folds"
+        first = self._headline_measures[0]
+        yield f"{capitalised(first.title)} by fold: {' '.join(map(first.amount, self._in_unit.by_fold(first)))}"
+        yield self._by_finding
 
     def to_dict(self) -> dict[str, Any]:
         if not self.finished:
@@ -75,10 +74,12 @@ class TrainedRun(Scored):
             "finished": True,
             "dataset": self.dataset,
             "classes": self.classes,
+            "too_rare": list(self._scores.cohort.split.too_rare),
+            "unit": self._scores.cohort.natural_unit,
             "region": recipe.input.region if (recipe := self._run.record.recipe) else None,
             "protocol": self._scores.protocol,
             **self._headline,
-            "fold_balanced_accuracy": self._scores.by_fold(BALANCED_ACCURACY).tolist(),
+            "fold_balanced_accuracy": self._in_unit.by_fold(BALANCED_ACCURACY).tolist(),
             "devices": self._devices,
         }
 

@@ -17,7 +17,7 @@ from cxrtool.records import to_json
 from cxrtool.runs.fold import HEAD_FILE, NETWORK_FILE, OWN_SCORES, RECORD_FILE, SCORES_FILE, FoldRecord
 from cxrtool.runs.job import Job
 from cxrtool.training.examples import Examples
-from cxrtool.training.frozen import feature_caches, fit_head
+from cxrtool.training.frozen import feature_caches, fit_head, through
 from cxrtool.training.heads.storage import save_head
 from cxrtool.training.lesson import Fitted
 
@@ -52,14 +52,15 @@ def _score(job: Job, fitted: Fitted, folder: Path) -> None:
     _, test = job.split.rows(*job.place)
     networks = [fitted.network] if fitted.network else []
     predictor = Predictor(job.split.target, fitted.preprocessor, lambda: networks, fitted.head)
+    heads = {OWN_SCORES: fitted.head, **fitted.other_heads}
     if job.recipe.is_frozen:
-        outputs = np.hstack([cache.load()[test] for cache in feature_caches(job.recipe, job.components)])
+        logits = {OWN_SCORES: through(predictor.logits, feature_caches(job.recipe, job.components), test)}
     else:
         outputs = Examples(job.components, fitted.preprocessor).through(predictor.outputs, test)
-    if not np.isfinite(predictor.logits(outputs)).all():
+        logits = {name: replace(predictor, head=head).logits(outputs) for name, head in heads.items()}
+    if not np.isfinite(logits[OWN_SCORES]).all():
         raise CxrError("Training diverged: the model's scores are not finite. Try a lower learning_rate.")
-    heads = {OWN_SCORES: fitted.head, **fitted.other_heads}
-    scores = {name: replace(predictor, head=head).probabilities(outputs) for name, head in heads.items()}
+    scores = {name: predictor.target.probabilities(own) for name, own in logits.items()}
     np.savez(folder / SCORES_FILE, allow_pickle=False, rows=test, **scores)
 
 
@@ -71,6 +72,7 @@ def _record(job: Job, fitted: Fitted, seconds: float) -> FoldRecord:
     return FoldRecord(
         modes=fitted.preprocessor.modes,
         normalisation=fitted.preprocessor.normalisation,
+        pooling=fitted.pooling,
         history=fitted.history,
         training_images=len(job.lesson.rows),
         parameters=fitted.parameters,

@@ -6,10 +6,13 @@ import numpy as np
 from pydicom.dataset import Dataset
 
 from cxrtool.imaging import depth
+from cxrtool.imaging.geometry import Plane
 
 _SCOUT = re.compile(r"locali[sz]er|scout|topogram|surview|scanogram", re.IGNORECASE)
 _CAPTURE = re.compile(r"screen[ _]?(save|shot|capture)|patient protocol|som\d prot", re.IGNORECASE)
 _DOSE_PAGE = re.compile(r"dose[ _]?(report|info|record|summary|sheet)|radiation dose", re.IGNORECASE)
+_PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MIN[ _]IP|VRT|VOLUME RENDERING|CPR|CURVED)(?![A-Z])")
+_REFORMAT = re.compile(r"(?<![A-Z])(MPR|REFORMAT(TED)?|RESAMPLED)(?![A-Z])")
 _HIGHEST_UNIT = 3071
 _USUAL_OFFSETS = (0, 1024, -1024, 32768)
 _AIR_AND_LUNG, _SOFT_TISSUE, _LEAST_SHARE = (-1150, -500), (-200, 200), 0.05
@@ -35,6 +38,22 @@ def is_slice(header: Dataset) -> bool:
     return header.get("Modality") == "CT" and header.BitsAllocated > 8 and not other_than_slice(header)
 
 
+def reformat(header: Dataset, plane: Plane) -> str:
+    """What a CT picture is, if it shows the scan in another way than as axial slices; otherwise empty."""
+    if plane.name != "axial":
+        return f"a {plane.name} reformat"
+    return "a projection or rendering of the slices" if _PROJECTION.search(_how_derived(header)) else ""
+
+
+def is_copy_of_slices(header: Dataset) -> bool:
+    return bool(_REFORMAT.search(_how_derived(header)))
+
+
+def _how_derived(header: Dataset) -> str:
+    kind = str(header.get("ImageType", "")).upper()
+    return "" if "ORIGINAL" in kind else f"{kind} {header.get('SeriesDescription', '')}".upper()
+
+
 def with_true_sign(stored: np.ndarray, bits: int) -> np.ndarray:
     """Converters mislabel signed values as unsigned, and the reverse. Air and bone then lie at opposite ends."""
     levels = 2**bits
@@ -51,20 +70,37 @@ def with_true_sign(stored: np.ndarray, bits: int) -> np.ndarray:
     return np.where(wide >= levels // 2, wide - levels, wide) if is_signed else stored
 
 
-def offset(values: np.ndarray, header: Dataset) -> int | None:
-    """What to subtract from rescaled values to get Hounsfield units; None if they are on some other scale."""
+def offset_in(header: Dataset, values: np.ndarray) -> int | None:
     # "US" stands for unspecified, which many scanners write beside true Hounsfield units.
     if not str(header.get("RescaleType") or "HU").upper().startswith(("HU", "HOUNSFIELD", "US")):
         return None
+    return offset(values, bool(header.get("RescaleIntercept")))
+
+
+def caution(offset: int | None) -> str:
+    if offset is None:
+        return "the CT values are not Hounsfield units, so the CT window was not applied"
+    if offset:
+        return f"the CT values are not Hounsfield units; they were shifted by {-offset:,} to put air at -1,000"
+    return ""
+
+
+def offset(values: np.ndarray, has_intercept: bool) -> int | None:
+    """What to subtract from rescaled values to get Hounsfield units; None if they are on some other scale."""
     body = depth.anatomy(values)
 
     def holds(band: tuple[int, int], usual: int) -> bool:
         return bool(np.mean((body >= band[0] + usual) & (body <= band[1] + usual)) >= _LEAST_SHARE)
 
-    darkest, middle, brightest = np.percentile(body, [1, 50, 99])
-    is_declared = darkest < 0 or header.get("RescaleIntercept")
     for usual in _USUAL_OFFSETS:
         # A picture that was stretched for display has something in every band, and too much above them.
-        if holds(_AIR_AND_LUNG, usual) and holds(_SOFT_TISSUE, usual) and (not usual or brightest - usual < 1500):
+        if (
+            holds(_AIR_AND_LUNG, usual)
+            and holds(_SOFT_TISSUE, usual)
+            and (not usual or np.percentile(body, 99) - usual < 1500)
+        ):
             return usual
-    return 0 if is_declared and -2000 < middle <= _HIGHEST_UNIT else None  # Such as a slice without air.
+    darkest, middle = np.percentile(body, [1, 50])
+    return (
+        0 if (darkest < 0 or has_intercept) and -2000 < middle <= _HIGHEST_UNIT else None
+    )  # Such as a slice without air.

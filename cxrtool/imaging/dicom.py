@@ -5,7 +5,9 @@ import io
 import logging
 import warnings
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import numpy as np
 import pydicom
@@ -16,8 +18,10 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, 
 from cxrtool.errors import NoPicture, UnreadableImage
 from cxrtool.imaging import ct, deep_jpeg, depth, levels
 from cxrtool.imaging.formats import Window
+from cxrtool.imaging.frames import Frames
+from cxrtool.imaging.geometry import Plane
 from cxrtool.imaging.header import Header
-from cxrtool.imaging.limits import MAX_FILE_BYTES, check_bytes, check_pixels
+from cxrtool.imaging.limits import MAX_FILE_BYTES, check_bytes, check_pixels, check_volume
 from cxrtool.imaging.lookup import look_up
 
 # Real headers break the standard in harmless ways, and pydicom's complaints can quote personal fields.
@@ -26,18 +30,46 @@ logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 _META_LENGTH = slice(140, 144)
 _DOCUMENT_MODALITIES = ("SR", "PR", "KO", "DOC", "REG", "SEG", "RTSTRUCT", "RTPLAN", "RTDOSE")
+_FRAME_MACROS = (
+    *("PixelValueTransformationSequence", "FrameVOILUTSequence"),
+    *("PlanePositionSequence", "PlaneOrientationSequence"),
+)
 
 for _syntax in deep_jpeg.DECODER_DEPENDENCIES:
     pydicom_pixels.get_decoder(_syntax).add_plugin("cxrtool", (deep_jpeg.__name__, "decode_for_pydicom"))
 
 
-def decode(data: bytes, ct_window: Window) -> tuple[np.ndarray, Header]:
+def frames(data: bytes, ct_window: Window) -> Frames:
     """Bone-white pixels, and what the header says of them. `ct_window` is centre and width in Hounsfield units."""
-    try:
+    with _reading():
         _check_inflation(data)
         dataset = pydicom.dcmread(io.BytesIO(data), force=True)
-        pixels, caution = _picture(dataset, _stored_values(dataset), ct_window)
-        return pixels, _header(dataset, ct.is_slice(dataset), caution)
+        headers = [_frame_header(dataset, at) for at in range(_checked_count(dataset))]
+        order = sorted(range(len(headers)), key=lambda at: Plane.of(headers[at]).position(headers[at]) or 0)
+
+    def read(place: int) -> tuple[np.ndarray, Header]:
+        with _reading():
+            header, at = headers[order[place]], order[place]
+            stored = pydicom_pixels.pixel_array(dataset, index=at, decoding_plugin=_plugin(dataset))
+            pixels, caution = _picture(header, stored, ct_window)
+            known = replace(_header(header), is_ct_slice=ct.is_slice(header), caution=caution)
+            if header.get("Modality") != "CT" or known.other_than_slice:
+                return pixels, known
+            plane = Plane.of(header)
+            return plane.upright(pixels), replace(
+                known,
+                reformat=ct.reformat(header, plane),
+                is_copy_of_slices=ct.is_copy_of_slices(header),
+                position=plane.position(header),
+            )
+
+    return Frames(len(headers), read)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except UnreadableImage, MemoryError:
         raise
     except Exception as error:  # pydicom and its decoders raise nearly every type on a damaged file.
@@ -52,7 +84,7 @@ def read_header(data: bytes) -> Header:
     return Header()
 
 
-def _header(dataset: Dataset, is_ct_slice: bool = False, caution: str = "") -> Header:
+def _header(dataset: Dataset) -> Header:
     def text(keyword: str) -> str:
         return str(dataset.get(keyword) or "").strip()
 
@@ -70,10 +102,10 @@ def _header(dataset: Dataset, is_ct_slice: bool = False, caution: str = "") -> H
         accession=text("AccessionNumber"),
         study=text("StudyInstanceUID"),
         series=text("SeriesInstanceUID"),
+        series_number=text("SeriesNumber"),
+        acquisition=text("AcquisitionNumber"),
         instance=text("SOPInstanceUID"),
-        is_ct_slice=is_ct_slice,
         other_than_slice=ct.other_than_slice(dataset),
-        caution=caution,
     )
 
 
@@ -88,19 +120,21 @@ def _check_inflation(data: bytes) -> None:
         check_bytes(size)
 
 
-def _stored_values(dataset: Dataset) -> np.ndarray:
+def _checked_count(dataset: Dataset) -> int:
+    """How many frames it has, if they may be read."""
     if dataset.get("Modality") in _DOCUMENT_MODALITIES:
         raise NoPicture(f"it is a DICOM report or annotation ({dataset.Modality}), not a picture")
     if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise UnreadableImage("the DICOM file has no pixel data")
-    frames = int(dataset.get("NumberOfFrames") or 1)
-    if frames > 1:
-        raise UnreadableImage(f"the DICOM file holds {frames} frames; save each as its own file")
+    count = int(dataset.get("NumberOfFrames") or 1)
     check_pixels(dataset.Columns, dataset.Rows)
+    check_volume(dataset.Columns, dataset.Rows, count, dataset.BitsAllocated // 8)
+    if count > 1 and dataset.get("Modality") != "CT":
+        raise UnreadableImage(f"the DICOM file holds {count} frames, and is no CT scan; save each as its own file")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-    return pydicom_pixels.pixel_array(dataset, index=0, decoding_plugin=_plugin(dataset))
+    return count
 
 
 def _plugin(dataset: Dataset) -> str:
@@ -127,7 +161,6 @@ def _picture(dataset: Dataset, stored: np.ndarray, ct_window: Window) -> tuple[n
         grey = levels.luma(stored)
         return grey if stored.dtype == np.uint8 else levels.stretch(grey, 0, 2**dataset.BitsStored - 1), ""
 
-    _lift_frame_attributes(dataset)
     padding = _padding(dataset, stored)
     if padding.all():
         return np.zeros(stored.shape, np.uint8), ""
@@ -137,11 +170,8 @@ def _picture(dataset: Dataset, stored: np.ndarray, ct_window: Window) -> tuple[n
 
     offset, caution = None, ""
     if ct_window and ct.is_slice(dataset):
-        offset = ct.offset(values[~padding], dataset)
-        if offset is None:
-            caution = "the CT values are not Hounsfield units, so the CT window was not applied"
-        elif offset:
-            caution = f"the CT values are not Hounsfield units; they were shifted by {-offset:,} to put air at -1,000"
+        offset = ct.offset_in(dataset, values[~padding])
+        caution = ct.caution(offset)
     if ct_window and offset is not None:
         shown = _window(values, ct_window[0] + offset, ct_window[1], "LINEAR_EXACT")
     else:
@@ -177,13 +207,21 @@ def _through(table: Dataset, values: np.ndarray, dataset: Dataset) -> tuple[np.n
     return look_up(values, table, signed, dataset.file_meta.TransferSyntaxUID.is_little_endian)
 
 
-def _lift_frame_attributes(dataset: Dataset) -> None:
-    """Enhanced files keep their rescale and window inside functional groups."""
-    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-        for group in (dataset.get(groups) or [])[:1]:
-            for macro in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
-                for item in (group.get(macro) or [])[:1]:
-                    dataset.update(item)
+def _frame_header(dataset: Dataset, at: int) -> Dataset:
+    """Enhanced files keep each frame's rescale, window and place inside functional groups."""
+    shared, own = (dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("Shared", "PerFrame"))
+    groups = [*shared[:1], *own[at : at + 1]]
+    if not groups:
+        return dataset
+    header = Dataset(dict(dataset.items()))
+    header.file_meta = dataset.file_meta
+    implicit, little_endian = dataset.original_encoding[:2]
+    header.set_original_encoding(implicit, little_endian, dataset.original_character_set)
+    for group in groups:
+        for macro in _FRAME_MACROS:
+            for item in (group.get(macro) or [])[:1]:
+                header.update({element.tag: element for element in item})
+    return header
 
 
 def _padding(dataset: Dataset, stored: np.ndarray) -> np.ndarray:

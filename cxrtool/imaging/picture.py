@@ -1,6 +1,7 @@
 """Any supported file to one upright, bone-white picture. The format is told by content, never by name."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,27 +20,50 @@ class Picture:
     shape: tuple[int, ...]  # The file's own, which `pixels` may be a reduction of.
     format: str
     header: Header
+    is_of_mask: bool | None = None  # If its file as a whole says so.
 
     @property
     def is_mask(self) -> bool:
         """A CT slice can be nearly black and white in a narrow window."""
+        if self.is_of_mask is not None:
+            return self.is_of_mask
         return not (self.header.is_ct_slice or self.header.other_than_slice) and likeness.is_mask(self.pixels)
+
+    @property
+    def is_blank(self) -> bool:
+        return bool(self.pixels.min() == self.pixels.max()) and not self.header.other_than_slice
+
+
+def pictures(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = None) -> tuple[int, Iterator[Picture]]:
+    """How many pictures a file holds, and those: one, or a volume's slices from head to foot."""
+    kind = "NIfTI" if data.startswith(b"\x1f\x8b") else identify(data)
+    match kind:
+        case None:
+            raise UnreadableImage(_what_it_is(data))
+        case "DICOM":
+            from cxrtool.imaging import dicom
+
+            frames = dicom.frames(data, ct_window)
+        case "NIfTI" | "NumPy":
+            from cxrtool.imaging import volumes
+
+            frames = (volumes.nifti if kind == "NIfTI" else volumes.numpy_array)(data, ct_window)
+        case _:
+            return 1, iter([Picture(*raster.decode(data, kind, enough), kind, NO_HEADER)])
+    read = map(frames.read, range(frames.count))
+    return frames.count, (Picture(pixels, pixels.shape, kind, header, frames.is_mask) for pixels, header in read)
+
+
+def only_picture(number: int, found: Iterator[Picture]) -> Picture:
+    if number > 1:
+        raise UnreadableImage(f"it is a scan of {number} slices, and no single picture; cxrtool predict takes it")
+    if (picture := next(found)).is_blank:
+        raise UnreadableImage("the image is blank: every pixel has the same value")
+    return picture
 
 
 def decode(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = None) -> Picture:
-    kind = identify(data)
-    if kind is None:
-        raise UnreadableImage(_what_it_is(data))
-    if kind == "DICOM":
-        from cxrtool.imaging import dicom
-
-        pixels, header = dicom.decode(data, ct_window)
-        shape = pixels.shape
-    else:
-        (pixels, shape), header = raster.decode(data, kind, enough), NO_HEADER
-    if pixels.min() == pixels.max() and not header.other_than_slice:
-        raise UnreadableImage("the image is blank: every pixel has the same value")
-    return Picture(pixels, shape, kind, header)
+    return only_picture(*pictures(data, ct_window, enough))
 
 
 def read_image(path: str | Path, ct_window: Window = LUNG_WINDOW) -> np.ndarray:
@@ -79,4 +103,4 @@ def _what_it_is(data: bytes) -> str:
         return "it is a Git LFS pointer, not the image; run git lfs pull"
     if start.startswith((b"<!doctype html", b"<html")):
         return "it is an HTML page, not an image; the download probably failed"
-    return "it is not a PNG, JPEG, TIFF, BMP, WebP or DICOM file"
+    return "it is not a PNG, JPEG, TIFF, BMP, WebP, DICOM or NIfTI file"

@@ -1,5 +1,6 @@
 """Overlays that show where a model looked, how much of that lies in the lungs, and how much each mode counted."""
 
+import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class _Explained:
     file: str
     predicted: str
     overlay: str
-    figures: dict[str, float | None]
+    figures: dict[str, str | float | None]
 
 
 class Explainer:
@@ -49,7 +50,7 @@ class Explainer:
     def explain(
         self, images: Sequence[np.ndarray], prepared: Prepared, labels: np.ndarray, predictors: Sequence[Predictor]
     ) -> list[Explanation]:
-        """`labels` are among the classes that the networks were trained for."""
+        """`labels` are indices among the classes that the networks were trained for."""
         heat, shares = self._maps(prepared, labels, predictors)
 
         def explanation(at: int) -> Explanation:
@@ -111,20 +112,29 @@ class OverlayWriter:
         as_trained: np.ndarray,
     ) -> None:
         target = self.model.target
-        called = target.decide(self.model.recalibrated(as_trained))
-        labels = self.model.trained_labels(as_trained, called, target)
-        found = self._explainer.explain(images, prepared, labels, self.predictors)
-        drawn = parallel.thread_map(
-            lambda at: overlay(images[at], found[at].heat, (facts[at].height, facts[at].width)), range(len(names))
+        probabilities = self.model.recalibrated(as_trained)
+        called = target.decide(probabilities)
+        # Each class that was called gets an overlay. Where no finding was, the likeliest does.
+        places, about = np.nonzero(
+            target.has(called) | (probabilities.argmax(1)[:, None] == range(len(target.classes)))
         )
-        for name, label, each, picture in zip(names, called, found, drawn):
+        classes = self.model.trained_classes(as_trained[places], about, target)
+        found = self._explainer.explain([images[at] for at in places], prepared.at(places), classes, self.predictors)
+
+        def draw(at: int, each: Explanation) -> bytes:
+            return overlay(images[at], each.heat, (facts[at].height, facts[at].width))
+
+        drawn = parallel.thread_map(lambda pair: draw(*pair), zip(places, found))
+        for at, column, each, picture in zip(places, about, found, drawn):
+            name, finding = names[at], {"finding": target.classes[column]} if target.is_multi_label else {}
             stem = name.replace("/", "_").lstrip("._")[-60:]
+            stem += "".join(f".{re.sub(r'\W+', '_', own)[:40]}" for own in finding.values())
             file = stem + OVERLAY_SUFFIX
             file = f"{stem}.{len(self._written)}{OVERLAY_SUFFIX}" if file.casefold() in self._written else file
             (self.scratch / file).write_bytes(picture)
             modes = {f"mode_{mode}": share for mode, share in each.shares.items()}
-            figures = {**modes, "heat_in_lungs": each.in_lungs, "lung_area": each.lung_area}
-            self._written[file.casefold()] = _Explained(name, target.name(label), file, figures)
+            figures = {**finding, **modes, "heat_in_lungs": each.in_lungs, "lung_area": each.lung_area}
+            self._written[file.casefold()] = _Explained(name, target.name(called[at]), file, figures)
 
     def finish(self, out: Path, left_out: Container[str]) -> Sheet:
         kept = [each for each in self._written.values() if each.file not in left_out]

@@ -1,32 +1,35 @@
 """Scores for new files."""
 
-import csv
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import batched
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import batched, chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cxrtool import parallel
 from cxrtool.errors import CxrError
 from cxrtool.imaging.levels import to_float
+from cxrtool.inference import sheets
 from cxrtool.inference.model import TrainedModel
-from cxrtool.ingestion.decoding import Facts, not_samples
+from cxrtool.inference.predictor import Predictor
+from cxrtool.ingestion.decoding import Facts, map_files, name_of, not_samples
 from cxrtool.messages import count, progress, warn
 from cxrtool.sources import layout
 from cxrtool.sources.archives import Lister
 from cxrtool.sources.files import File, archive_stem
 from cxrtool.tabular import Sheet
-from cxrtool.target import Target
+
+if TYPE_CHECKING:
+    from cxrtool.inference.explain import OverlayWriter
 
 _BYTES_AHEAD = 128 * 2**20
-_HEADER_START = "file,predicted,p_"
 
 
 @dataclass(frozen=True)
@@ -45,78 +48,101 @@ class _Seen(NamedTuple):
     refusal: str
 
 
+@dataclass
+class _Found:
+    """By the pictures' names."""
+
+    seen: dict[str, Facts] = field(default_factory=dict)
+    scored: dict[str, np.ndarray] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+
+
 def score_files(
-    model: TrainedModel, paths: Sequence[Path], fold: int | None, explain: Path | None, force: bool
+    model: TrainedModel, paths: Sequence[Path], fold: int | None, unit: str, explain: Path | None, force: bool
 ) -> FileScores:
-    predictors, preprocessor = model.predictors(fold), model.preprocessor
-    preprocessor.method.components(preprocessor.size)  # Its imports, before Keras starts its own on another thread.
-    scored: dict[str, np.ndarray] = {}
-    seen: dict[str, Facts] = {}
-    refusals: dict[str, str] = {}
-    doubts: dict[str, str] = {}
-
-    def look_at(name: str) -> _Seen:
-        pixels, facts = model.decode(files[name])
-        image = to_float(pixels)
-        return _Seen(name, image, facts, "" if force or facts.error else model.refusal(image, facts))
-
+    predictors, target = model.predictors(fold), model.target
+    is_pooled = unit == "scan" or (unit == "patient" and bool(model.poolings()))
     with ExitStack() as stack:
-        files = _files(paths, stack)
-        # Keras takes seconds to start, and files are decoded meanwhile.
-        loading = stack.enter_context(ThreadPoolExecutor(1)).submit(lambda: [each.networks() for each in predictors])
-        prepare = stack.enter_context(preprocessor.preparing())
-        ahead = max(8, _BYTES_AHEAD // (4 * model.record.size**2) // parallel.cores())
-        overlays = None
-        with progress("Predicting", len(files)) as bar:
-            for batch in batched(parallel.thread_map(look_at, files, ahead), model.batch_size, strict=False):
-                seen |= {each.name: each.facts for each in batch}
-                refusals |= {each.name: each.refusal for each in batch if each.refusal}
-                if good := [each for each in batch if not each.facts.error and not each.refusal]:
-                    names, images, facts, _ = zip(*good)
-                    prepared = prepare(np.stack(images))
-                    doubts.update(zip(names, (view.lungs.doubt for view in prepared.views)))
-                    loading.result()
-                    as_trained = model.as_trained(prepared, predictors)
-                    scored.update(zip(names, model.recalibrated(as_trained)))
-                    if explain:
-                        from cxrtool.inference.explain import OverlayWriter
-
-                        if overlays is None:
-                            overlays = OverlayWriter(model, predictors, Path(stack.enter_context(TemporaryDirectory())))
-                        overlays.write(names, images, facts, prepared, as_trained)
-                bar.update(len(batch))
-        unusable = _rejected(seen)
-        rejected = {name: reason for name in seen if (reason := unusable.get(name) or refusals.get(name))}
-        explanations = overlays.finish(explain, rejected) if explain and overlays else None
-    for caution, number in Counter(facts.header.caution for facts in seen.values() if facts.header.caution).items():
+        files, overlays = _files(paths, stack), None
+        if explain:
+            overlays = cache(lambda: _overlay_writer(model, predictors, stack))
+        found = _score(model, predictors, files, force, None if is_pooled else overlays)
+        unusable = _rejected(found.seen)
+        rejected = {name: reason for name in found.seen if (reason := unusable.get(name) or found.refusals.get(name))}
+        kept = {name: found.seen[name] for name in found.scored if name not in rejected}
+        probabilities = np.array([found.scored[name] for name in kept]).reshape(len(kept), len(model.classes))
+        sheet, patients = (
+            sheets.by_image(target, list(kept), probabilities),
+            [own.header.patient for own in kept.values()],
+        )
+        if is_pooled and kept:
+            sheet, key_slices = sheets.by_scan(target, model.poolings(fold), kept, probabilities)
+            patients = sheet["patient"]
+            if overlays:  # Which slices mattered is known only now.
+                holders = dict.fromkeys(name if name in files else name.rpartition("#")[0] for name in key_slices)
+                _score(model, predictors, {name: files[name] for name in holders}, force, overlays, set(key_slices))
+        if unit == "patient" and kept:
+            sheet = sheets.by_patient(target, sheet, patients)
+        explanations = overlays().finish(explain, rejected) if explain and overlays and kept else None
+    cautions = Counter(facts.header.caution for facts in found.seen.values() if facts.header.caution)
+    for caution, number in cautions.items():
         warn(f"In {count(number, 'image')}, {caution}.")
-    kept = [name for name in scored if name not in rejected]
-    probabilities = np.array([scored[name] for name in kept]).reshape(len(kept), len(model.classes))
-    implausible = {name: doubts[name] for name in kept if doubts.get(name)}
-    sheet = _sheet(model.target, kept, probabilities)
+    implausible = {name: found.doubts[name] for name in kept if found.doubts.get(name)}
     return FileScores(sheet, rejected, len(rejected) - len(unusable), implausible, explanations)
 
 
-def is_scores_file(path: Path) -> bool:
-    """Whether a file is just as `predict` writes one, with no note, column or correction added."""
-    try:
-        with path.open(encoding="utf-8", newline="") as handle:
-            if handle.read(len(_HEADER_START)) != _HEADER_START:
-                return False
-            handle.seek(0)
-            header, *lines = csv.reader(handle)
-        target = Target(tuple(name.removeprefix("p_") for name in header[2:]))
-        scores = np.array([line[2:] for line in lines], float)
-        rewritten = _sheet(target, [line[0] for line in lines], scores).to_csv().encode()
-        return rewritten == path.read_bytes() and np.allclose(scores.sum(1), 1, atol=1e-4)
-    except ValueError, IndexError, csv.Error:
-        return False
+def _overlay_writer(model: TrainedModel, predictors: Sequence[Predictor], stack: ExitStack) -> OverlayWriter:
+    """Once the networks are loaded, as it imports Keras."""
+    from cxrtool.inference.explain import OverlayWriter
+
+    return OverlayWriter(model, predictors, Path(stack.enter_context(TemporaryDirectory())))
 
 
-def _sheet(target: Target, names: Sequence[str], probabilities: np.ndarray) -> Sheet:
-    rows = zip(names, target.decide(probabilities), probabilities.tolist())
-    header = ["file", "predicted", *(f"p_{name}" for name in target.classes)]
-    return Sheet(header, [[name, target.name(label), *scores] for name, label, scores in rows])
+def _score(
+    model: TrainedModel,
+    predictors: Sequence[Predictor],
+    files: Mapping[str, File],
+    force: bool,
+    overlays: Callable[[], OverlayWriter] | None,
+    only: Container[str] | None = None,
+) -> _Found:
+    preprocessor, found = model.preprocessor, _Found()
+    preprocessor.method.components(preprocessor.size)  # Its imports, before Keras starts its own on another thread.
+
+    def look_at(file: File) -> list[_Seen]:
+        seen = []
+        for pixels, facts in model.decode(file):
+            if only is None or name_of(file.path, facts) in only:
+                image, is_judged = to_float(pixels), not (force or facts.error or facts.is_blank)
+                seen.append(
+                    _Seen(name_of(file.path, facts), image, facts, model.refusal(image, facts) if is_judged else "")
+                )
+        return seen
+
+    ahead = max(8, _BYTES_AHEAD // (4 * model.record.size**2) // parallel.cores())
+    by_file = map_files(look_at, (replace(file, path=name) for name, file in files.items()), ahead)
+    with (
+        ThreadPoolExecutor(1) as pool,
+        preprocessor.preparing() as prepare,
+        progress("Predicting", len(files), "file") as bar,
+    ):
+        # Keras takes seconds to start, and files are decoded meanwhile.
+        loading = pool.submit(lambda: [each.networks() for each in predictors])
+        for batch in batched(chain.from_iterable(by_file), model.batch_size, strict=False):
+            found.seen |= {each.name: each.facts for each in batch}
+            found.refusals |= {each.name: each.refusal for each in batch if each.refusal}
+            if good := [each for each in batch if not (each.facts.error or each.facts.is_blank or each.refusal)]:
+                names, images, facts, _ = zip(*good)
+                prepared = prepare(np.stack(images))
+                found.doubts.update(zip(names, (view.lungs.doubt for view in prepared.views)))
+                loading.result()
+                as_trained = model.as_trained(prepared, predictors)
+                found.scored.update(zip(names, model.recalibrated(as_trained)))
+                if overlays:
+                    overlays().write(names, images, facts, prepared, as_trained)
+            bar.update(sum(each.facts.frame <= 1 for each in batch))
+    return found
 
 
 def _rejected(seen: dict[str, Facts]) -> dict[str, str]:
@@ -131,7 +157,7 @@ def _files(paths: Sequence[Path], stack: ExitStack) -> dict[str, File]:
     """By their paths inside their sources; with the source before, where two would share a name."""
     found, lister = [], Lister(stack)
     for path in dict.fromkeys(paths):
-        alone = path.is_file() and archive_stem(path.name) is None
+        alone = path.is_file() and archive_stem(path.name) is None and path.suffix.lower() != ".npz"
         images = [file for file in lister.files(path) if alone or file.is_image()]
         masks = set() if alone else layout.named_as_masks([file.path for file in images])
         found += [(str(path) if alone else f"{path}/{file.path}", file) for file in images if file.path not in masks]

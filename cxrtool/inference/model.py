@@ -21,7 +21,7 @@ from cxrtool.inference import exports
 from cxrtool.inference.networks import Networks
 from cxrtool.inference.parts import Parts, fold_file
 from cxrtool.inference.predictor import Predictor
-from cxrtool.ingestion.decoding import Decoded, Facts, decode_square
+from cxrtool.ingestion.decoding import Decoded, Facts, decode_squares
 from cxrtool.messages import count, listing
 from cxrtool.preprocessing.masks import warn_of_masks
 from cxrtool.preprocessing.preprocessor import Prepared, Preprocessor
@@ -29,8 +29,9 @@ from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.fold import HEAD_FILE
 from cxrtool.runs.run import Run
 from cxrtool.sources.files import File, file_on_disk
+from cxrtool.statistics.pooling import Pooling
 from cxrtool.store.workspace import Workspace
-from cxrtool.target import Target
+from cxrtool.target import Target, target_for
 from cxrtool.training.heads.storage import load_head
 
 _OVERSHOOT = 0.25  # Sharp resizing leaves an image's values a little outside 0..1.
@@ -41,7 +42,7 @@ class TrainedModel:
 
     def __init__(self, parts: Parts, trust: Sequence[str | Path] = (), exported_as: Path | None = None) -> None:
         self.parts, self.record = parts, parts.record
-        self._trained_for = Target(self.record.classes)
+        self._trained_for = target_for(self.record.classes, self.record.is_multi_label)
         self.target = self.record.recalibration.target if self.record.recalibration else self._trained_for
         self._trust, self._exported_as = trust, exported_as
         self._networks = Networks(parts, trust)
@@ -126,13 +127,18 @@ class TrainedModel:
         recalibrate = self.record.recalibration
         return recalibrate(self._trained_for.merged(as_trained, self.target)) if recalibrate else as_trained
 
-    def trained_labels(self, as_trained: np.ndarray, called: np.ndarray, target: Target) -> np.ndarray:
+    def trained_classes(self, as_trained: np.ndarray, called: np.ndarray, target: Target) -> np.ndarray:
         """For each call among `target`'s classes, the likeliest of the networks' classes that it stands for."""
         return np.where(self._trained_for.membership(target).T[called], as_trained, -1).argmax(1)
 
-    def decode(self, file: File) -> Decoded:
+    def poolings(self, fold: int | None = None) -> list[Pooling]:
+        """Every fold's, or one's. A model that did not learn from scans has none."""
+        folds = self.record.folds if fold is None else [self.record.folds[fold - 1]]
+        return [each.pooling for each in folds if each.pooling]
+
+    def decode(self, file: File) -> list[Decoded]:
         """As its dataset's files were."""
-        return decode_square(file, self.record.size, self.record.window)
+        return decode_squares(file, self.record.size, self.record.window)
 
     def refusal(self, square: np.ndarray, facts: Facts) -> str:
         """Why it was not made for this picture, or nothing."""
@@ -177,7 +183,11 @@ class TrainedModel:
                     f"{images.max():g}. Divide it by its white level, such as 255, or pass it as uint8 or uint16."
                 )
             return to_squares(images, self.record.size)[0], Facts()
-        pixels, facts = self.decode(file_on_disk(Path(image)))
+        (pixels, facts), *others = self.decode(file_on_disk(Path(image)))
+        if others:
+            raise UsageError(
+                f"{image} is a scan of {1 + len(others)} slices. Score it with cxrtool.predict and unit='scan'."
+            )
         if facts.error:
             raise UnreadableImage(f"{image}: {facts.error}")
         return to_float(pixels), facts

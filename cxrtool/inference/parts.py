@@ -24,9 +24,10 @@ class ModelRecord(Formatted, frozen=True):
     # Of picture that it accepts. Format 1 does not say what its dataset held.
     kinds: tuple[Kind, ...] = (Kind.FRONTAL, Kind.LATERAL, Kind.CT, Kind.PHANTOM)
     recalibration: Recalibration | None = None
+    is_multi_label: bool = False
 
     def __post_init__(self) -> None:
-        if not self.folds or len(self.classes) < 2:
+        if not self.folds or len(self.classes) < (1 if self.is_multi_label else 2):
             raise ValueError("it has no folds or too few classes")
 
     @property
@@ -44,7 +45,9 @@ class Parts:
     @classmethod
     def of_run(cls, run: Run, recalibration: Recalibration | None = None) -> Parts:
         recipe = run.require_model()
-        folds = tuple(FoldInput(fold.record.modes, fold.record.normalisation) for fold in run.folds)
+        folds = tuple(
+            FoldInput(fold.record.modes, fold.record.normalisation, fold.record.pooling) for fold in run.folds
+        )
         dataset = run.dataset.record
         record = ModelRecord(
             FORMAT,
@@ -56,6 +59,7 @@ class Parts:
             folds,
             run.kinds,
             recalibration,
+            run.split.record.is_multi_label,
         )
         files: dict[str, Callable[[], Path]] = {}
         for number, fold in enumerate(run.folds, 1):

@@ -32,7 +32,7 @@ class Predictor:
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return self.target.probabilities(self.logits(outputs))
 
-    def slopes(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """How each label's lead over the others changes with each output."""
-        lead = self.target.lead(labels)
+    def slopes(self, outputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """How the evidence for one class of each image changes with each output."""
+        lead = self.target.lead(classes)
         return self.head.slopes(outputs, lead) if self.head else lead

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +14,17 @@ from cxrtool import parallel
 from cxrtool.errors import CxrError
 from cxrtool.imaging.formats import parse_window
 from cxrtool.ingestion import patients, samples, staging
-from cxrtool.ingestion.decoding import Facts
+from cxrtool.ingestion.decoding import Facts, name_of
 from cxrtool.ingestion.options import IngestOptions
 from cxrtool.ingestion.request import unchanged
+from cxrtool.ingestion.scans import Scan, gather
 from cxrtool.messages import count, note, progress
 from cxrtool.records import to_json
+from cxrtool.sources import findings
+from cxrtool.sources.found import Survey
 from cxrtool.sources.naming import source_names
 from cxrtool.sources.spelling import unified
-from cxrtool.sources.survey import Survey, survey
+from cxrtool.sources.survey import survey
 from cxrtool.sources.tables import roles
 from cxrtool.store.dataset import Dataset, DatasetName
 from cxrtool.store.dataset_record import ClassCount, DatasetRecord, Samples, Shard
@@ -40,12 +44,14 @@ def build_dataset(
     """
     with ExitStack() as stack:
         found = survey(options.sources, options.choices, stack)
-        samples.require_classes((candidate.labels[0] for candidate in found.candidates), found)
+        samples.require_classes(
+            (candidate.labels[0] for candidate in found.candidates), found, options.choices.multi_label
+        )
         stack.enter_context(workspace.in_use())
         stack.enter_context(workspace.lock(f"ingest-{file_name(name)}"))
         if unchanged(workspace, name, request):
             return None
-        staged = staging.batches(workspace, key_of(name, request), len(found.candidates))
+        staged = staging.batches(workspace, key_of(name, request), [each.file for each in found.candidates])
         dataset = Dataset(workspace, name, _store(workspace, options, found, staged).key)
         before_naming(dataset)
         _give_name(dataset, request)
@@ -53,37 +59,54 @@ def build_dataset(
         return dataset
 
 
-def _store(workspace: Workspace, options: IngestOptions, found: Survey, staged: Sequence[Entry]) -> Entry:
-    window = parse_window(options.window)
-    facts = staging.fill(staged, [candidate.file for candidate in found.candidates], options.size, window)
+def _store(workspace: Workspace, options: IngestOptions, found: Survey, staged: staging.Batches) -> Entry:
+    window, is_multi_label = parse_window(options.window), options.choices.multi_label
+    paths, facts = _one_candidate_a_picture(found, staging.fill(staged, options.size, window))
     try:
-        by_class = samples.distinct(found, facts, options.skip_bad)
+        gathered = gather(paths, facts, samples.usable(found, facts, options.skip_bad))
+        scans = samples.distinct(found, facts, gathered, is_multi_label)
+        labels = [{found.candidates[index].labels[0] for index in scan.slices} for scan in scans]
+        classes = samples.require_classes(set().union(*labels), found, is_multi_label)
+        has_scans = any(len(scan.slices) > 1 for scan in scans)
+        is_by_scan = has_scans and all(len(own) == 1 for own in labels)
+        by_class = _by_class(found, scans, is_multi_label)
+        if found.assumes_folders and not is_multi_label:
+            samples.check_against_headers(by_class, facts)
     except CxrError:
         _discard(staged)
         raise
     most = min(map(len, by_class.values())) if options.per_class == "min" else int(options.per_class or len(facts))
-    dealt = samples.deal({label: indices[:most] for label, indices in by_class.items()})
+    dealt = samples.deal({label: own[:most] for label, own in by_class.items()}, not is_multi_label and not has_scans)
     order = [index for indices, _ in dealt for index in indices]
+    if is_multi_label or has_scans:
+        workspace.raise_format()
+    for candidate in found.candidates:
+        candidate.ignored = [name for name in candidate.ignored if name in classes]
     pixels = Rows([batch.file(SHARD_FILE) for batch in staged], ["images"])
     shards = []
     with progress("Writing shards", len(order)) as bar:
         for shard in parallel.thread_map(partial(_store_shard, workspace, pixels, found, facts), dealt, ahead=1):
             shards.append(shard)
             bar.update(shard.count)
-
-    people = patients.identify(found.candidates, facts, options.choices.separate_patients)
+    people = patients.identify(found.candidates, facts, gathered, options.choices.separate_patients)
     described = samples.describe(found, facts, people, order)
+    if is_multi_label:
+        described["ignored"] = [findings.joined(found.candidates[index].ignored) for index in order]
+    if has_scans:
+        described["scan"] = _scan_names(found, scans, order, len(options.sources) > 1)
     cautions = Counter(facts[index].header.caution for index in order if facts[index].header.caution)
     record = DatasetRecord(
-        classes=list(by_class),
+        classes=classes,
         size=options.size,
         window=window,
         shards=shards,
-        content=key_of([shard.key for shard in shards]),
+        content=key_of(
+            [shard.key for shard in shards], *filter(None, [described.get("ignored"), described.get("scan")])
+        ),
         origins=dict(zip(source_names(options.sources), (str(path.resolve()) for path in options.sources))),
-        beyond_per_class=sum(map(len, by_class.values())) - len(order),
+        beyond_per_class=sum(len(scan.slices) for scan in scans) - len(order),
         patients=len(set(described["patient"]) - {""}),
-        counts=_counts(described, sum(shard.count for shard in shards if shard.balanced) // len(by_class)),
+        counts=_counts(described, classes, sum(shard.count for shard in shards if shard.balanced) // len(by_class)),
         left_out=found.left_out,
         label_map=found.label_map,
         tables=found.tables,
@@ -93,11 +116,43 @@ def _store(workspace: Workspace, options: IngestOptions, found: Survey, staged: 
         ct_slices=sum(facts[index].header.is_ct_slice for index in order),
         decisions=(*found.decisions, *people.decisions),
         cautions=tuple(f"In {count(number, 'image')}, {caution}." for caution, number in cautions.items()),
+        is_multi_label=is_multi_label,
+        scans=len(set(described.get("scan", ()))),
+        is_labelled_by_scan=is_by_scan,
     )
     files = {"dataset.json": record, "samples.json": described, "columns.json": _columns(found, facts, order)}
     entry = Entry(workspace, "datasets", key_of(files))
     entry.build(lambda folder: [(folder / file).write_text(to_json(value)) for file, value in files.items()])
     return entry
+
+
+def _one_candidate_a_picture(found: Survey, by_file: Sequence[Sequence[Facts]]) -> tuple[list[str], list[Facts]]:
+    """Each slice of a volume becomes a candidate. Returns each candidate's source and file, and its facts."""
+    files, found.candidates, paths = found.candidates, [], []
+    for candidate, own in zip(files, by_file):
+        for facts in own:
+            file = replace(
+                candidate.file, path=name_of(candidate.file.path, facts), size=candidate.file.size // len(own)
+            )
+            found.candidates.append(replace(candidate, file=file) if facts.frame else candidate)
+            paths.append(f"{candidate.source}/{candidate.file.path}")
+    return paths, [facts for own in by_file for facts in own]
+
+
+def _by_class(found: Survey, scans: Sequence[Scan], is_multi_label: bool) -> dict[str, list[Scan]]:
+    """A scan goes by its first slice, and images with findings all go together."""
+    by_class = defaultdict(list)
+    for scan in scans:
+        by_class["" if is_multi_label else found.candidates[scan.slices[0]].labels[0]].append(scan)
+    return dict(sorted(by_class.items()))
+
+
+def _scan_names(found: Survey, scans: Sequence[Scan], order: Sequence[int], with_sources: bool) -> list[str]:
+    names: dict[int, str] = {}
+    for scan in scans:
+        source = "" if with_sources else f"{found.candidates[scan.slices[0]].source}/"
+        names |= dict.fromkeys(scan.slices, scan.name.removeprefix(source))
+    return [names[index] for index in order]
 
 
 def _give_name(dataset: Dataset, request: str) -> None:
@@ -108,7 +163,7 @@ def _give_name(dataset: Dataset, request: str) -> None:
         note(f"This replaces the earlier dataset {dataset.name}. Runs that were trained on it keep their data.")
 
 
-def _discard(staged: Sequence[Entry]) -> None:
+def _discard(staged: Iterable[Entry]) -> None:
     for batch in staged:
         batch.discard()
 
@@ -153,11 +208,15 @@ def _columns(found: Survey, facts: Sequence[Facts], order: Sequence[int]) -> dic
     return {column: unified(values) for column, values in columns.items()}
 
 
-def _counts(described: Samples, balanced: int) -> dict[str, ClassCount]:
-    by_class = defaultdict(list)
-    for label, patient in zip(described["label"], described["patient"]):
-        by_class[label].append(patient)
-    return {
-        label: ClassCount(len(own), len(set(own) - {""}), own.count(""), balanced)
-        for label, own in sorted(by_class.items())
-    }
+def _counts(described: Samples, classes: Sequence[str], balanced: int) -> dict[str, ClassCount]:
+    rows_of = defaultdict(list)
+    for row, label in enumerate(described["label"]):
+        for name in findings.parted(label) if "ignored" in described else [label]:
+            rows_of[name].append(row)
+    ignored = Counter(name for text in described.get("ignored", ()) for name in findings.parted(text))
+    counts = {}
+    for name in classes:
+        ids = [described["patient"][row] for row in rows_of[name]]
+        scans = {described["scan"][row] for row in rows_of[name]} if "scan" in described else ()
+        counts[name] = ClassCount(len(ids), len(set(ids) - {""}), ids.count(""), balanced, ignored[name], len(scans))
+    return counts

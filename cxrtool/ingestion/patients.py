@@ -8,6 +8,7 @@ import numpy as np
 
 from cxrtool.imaging import formats
 from cxrtool.ingestion.decoding import Facts
+from cxrtool.ingestion.scans import Scan
 from cxrtool.messages import count, listing
 from cxrtool.sources import placeholders, vocabulary
 from cxrtool.sources.candidates import Candidate
@@ -43,7 +44,9 @@ class _File:
         return self.candidate.sex or vocabulary.sex_of(self.facts.header.sex)
 
 
-def identify(candidates: Sequence[Candidate], facts: Sequence[Facts], separate_sources: bool) -> People:
+def identify(
+    candidates: Sequence[Candidate], facts: Sequence[Facts], scans: Sequence[Scan], separate_sources: bool
+) -> People:
     files = [_File(each, known, _with_header(each, known)) for each, known in zip(candidates, facts)]
     ignored = _drop_placeholders(files)
     doubtful, doubts = _doubtful(files)
@@ -62,8 +65,9 @@ def identify(candidates: Sequence[Candidate], facts: Sequence[Facts], separate_s
     names = _names(files, claimed, persons, numbering)
     hints = _hints(files, [name if clues and clues[0].kind in _SURE else "" for name, clues in zip(names, claimed)])
     # Files that will be left out still join the patients who share them.
-    copies = groups.sharing([file.facts.digest or at] for at, file in enumerate(files))
-    joined = groups.join(len(files), by_id + copies + [pair for pairs in hints.values() for pair in pairs])
+    copies = groups.sharing([each.digest] if each.digest and not each.is_blank else [] for each in facts)
+    slices = [(scan.slices[0], index) for scan in scans for index in scan.slices[1:]]
+    joined = groups.join(len(files), by_id + copies + slices + [pair for pairs in hints.values() for pair in pairs])
 
     decisions = [
         *_origins_in_words(claimed),

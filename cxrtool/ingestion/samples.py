@@ -1,25 +1,30 @@
-"""Which decoded files become samples, and the shard that each goes to."""
+"""Which decoded pictures become samples, and the shard that each goes to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from cxrtool.errors import CxrError
 from cxrtool.ingestion.decoding import Facts, not_samples
 from cxrtool.ingestion.patients import People
+from cxrtool.ingestion.scans import Scan
 from cxrtool.messages import count, listing
-from cxrtool.sources import vocabulary
+from cxrtool.sources import findings, vocabulary
 from cxrtool.sources.candidates import most_held_out
-from cxrtool.sources.survey import Survey
+from cxrtool.sources.found import Survey
 from cxrtool.store.dataset_record import Samples
 from cxrtool.store.shards import SHARD_IMAGES
 
 _MOST_UNREADABLE = 0.1
 
 
-def require_classes(labels: Iterable[str], found: Survey) -> None:
-    classes = sorted(set(labels))
-    if len(classes) >= 2:
-        return
+def require_classes(labels: Iterable[str], found: Survey, is_multi_label: bool) -> list[str]:
+    classes = sorted(
+        {name for label in set(labels) for name in (findings.parted(label) if is_multi_label else [label])}
+    )
+    if len(classes) >= 2 or (classes and is_multi_label):
+        return classes
+    if is_multi_label:
+        raise CxrError("No image has any finding. Check --label-column, --classes, --map, --where and --uncertain.")
     kinds = Counter(each.kind for each in found.left_out)
     left_out = f"Left out: {listing(f'{number:,} ({kind})' for kind, number in kinds.items())}." if kinds else ""
     if "blank label" in kinds:
@@ -35,37 +40,64 @@ def require_classes(labels: Iterable[str], found: Survey) -> None:
     raise CxrError(" ".join(filter(None, sentences)))
 
 
-def distinct(found: Survey, facts: Sequence[Facts], skip_bad: bool) -> dict[str, list[int]]:
-    """Each class's readable images, one for each picture, in an order that only their pixels decide."""
-    copies, unwanted = defaultdict(list), not_samples(facts)
+def usable(found: Survey, facts: Sequence[Facts], skip_bad: bool) -> list[int]:
+    """The pictures that are readable, and meant as samples."""
+    kept, unwanted = [], not_samples(facts)
     for index, (candidate, known) in enumerate(zip(found.candidates, facts)):
         if index in unwanted:
             found.leave_out(candidate.source, candidate.file.path, *unwanted[index])
         elif known.error:
             found.leave_out(candidate.source, candidate.file.path, "unreadable", known.error)
         else:
-            copies[known.digest].append(index)
+            kept.append(index)
     if not skip_bad:
         _check_unreadable(found, facts, unwanted)
+    return kept
 
-    by_class = defaultdict(list)
-    for _, indices in sorted(copies.items()):
-        indices.sort(key=lambda index: found.candidates[index].file.path.count("/"))
-        first, *others = same = [found.candidates[index] for index in indices]
-        if all(other.labels == first.labels for other in others):
-            by_class[first.labels[0]].append(indices[0])
-            first.split = most_held_out(each.split for each in same)
-            for other in others:
-                found.leave_out(other.source, other.file.path, "duplicate", f"it is identical to {first.file.path}")
-        else:
-            names = listing((f"{each.file.path} ({each.labels[0]})" for each in same), 4)
+
+def distinct(found: Survey, facts: Sequence[Facts], scans: Iterable[Scan], is_multi_label: bool) -> list[Scan]:
+    """One of each scan or picture, in an order that only their pixels decide."""
+
+    def digests(own: Sequence[int]) -> str:
+        return "".join(facts[index].digest for index in own)
+
+    def unique(copies: Iterable[Sequence[int]], key: Callable[[Sequence[int]], Hashable]) -> Iterator[Sequence[int]]:
+        same = defaultdict(list)
+        for own in copies:
+            same[key(own)].append(own)
+        return filter(None, (_one_of(found, own, is_multi_label) for own in same.values()))
+
+    names = {}
+    for scan in scans:
+        slices = unique(([index] for index in scan.slices), lambda own: (digests(own), facts[own[0]].header.position))
+        if kept := tuple(index for (index,) in slices):
+            names[kept] = scan.name
+    return [Scan(names[tuple(own)], list(own)) for own in sorted(unique(names, digests), key=digests)]
+
+
+def _one_of(found: Survey, copies: list[Sequence[int]], is_multi_label: bool) -> Sequence[int]:
+    """The copy to keep, of a picture or a scan; none if their labels differ."""
+    if len(copies) == 1:
+        return copies[0]
+    copies.sort(key=lambda own: found.candidates[own[0]].file.path.count("/"))
+    pictures = [[found.candidates[index] for index in same] for same in zip(*copies)]
+    for same in pictures if is_multi_label and found.labels_are_paths else ():
+        # An image lies in the folder of each of its findings.
+        label = findings.joined(sorted({name for each in same for name in findings.parted(each.labels[0])}))
+        for each in same:
+            each.labels = [label]
+    if any((each.labels, each.ignored) != (same[0].labels, same[0].ignored) for same in pictures for each in same):
+        for same in pictures:
+            names = listing((f"{each.file.path} ({each.labels[0] or findings.NO_FINDING})" for each in same), 4)
             for each in same:
                 reason = f"identical images have different labels: {names}"
                 found.leave_out(each.source, each.file.path, "conflicting labels", reason)
-    require_classes(by_class, found)
-    if found.assumes_folders:
-        _check_against_headers(by_class, facts)
-    return dict(sorted(by_class.items()))
+        return ()
+    for first, *others in pictures:
+        first.split = most_held_out(each.split for each in (first, *others))
+        for other in others:
+            found.leave_out(other.source, other.file.path, "duplicate", f"it is identical to {first.file.path}")
+    return copies[0]
 
 
 def _check_unreadable(found: Survey, facts: Sequence[Facts], unwanted: Mapping[int, object]) -> None:
@@ -73,9 +105,10 @@ def _check_unreadable(found: Survey, facts: Sequence[Facts], unwanted: Mapping[i
     bad = defaultdict(list)
     for index, (candidate, known) in enumerate(zip(found.candidates, facts)):
         if index not in unwanted:
-            totals[candidate.labels[0]] += 1
-            if known.error:
-                bad[candidate.labels[0]].append(f"\n  {candidate.file.path}: {known.error}")
+            for label in findings.parted(candidate.labels[0]) or [findings.NO_FINDING]:
+                totals[label] += known.frame <= 1
+                if known.error:
+                    bad[label].append(f"\n  {candidate.file.path}: {known.error}")
     for label, lines in bad.items():
         if len(lines) > _MOST_UNREADABLE * totals[label]:
             raise CxrError(
@@ -84,9 +117,9 @@ def _check_unreadable(found: Survey, facts: Sequence[Facts], unwanted: Mapping[i
             )
 
 
-def _check_against_headers(by_class: Mapping[str, list[int]], facts: Sequence[Facts]) -> None:
+def check_against_headers(by_class: Mapping[str, list[Scan]], facts: Sequence[Facts]) -> None:
     """Folders named after people, towns or scanners give themselves away only by their DICOM headers."""
-    headers = {label: [facts[index].header for index in indices] for label, indices in by_class.items()}
+    headers = {label: [facts[scan.slices[0]].header for scan in own] for label, own in by_class.items()}
     patients = [{header.patient for header in own} for own in headers.values()]
     are_patients = (
         len(by_class) > 2 and all(len(own) == 1 for own in patients) and len(set().union(*patients)) == len(by_class)
@@ -103,14 +136,14 @@ def _check_against_headers(by_class: Mapping[str, list[int]], facts: Sequence[Fa
         )
 
 
-def deal(by_class: Mapping[str, list[int]]) -> list[tuple[list[int], bool]]:
+def deal(by_class: Mapping[str, list[Scan]], can_balance: bool) -> list[tuple[list[int], bool]]:
     """Each shard's images, and whether it is balanced. Classes take turns until the smallest runs out."""
     fewest = min(map(len, by_class.values()))
-    balanced = [index for turn in zip(*by_class.values()) for index in turn]
-    surplus = [index for indices in by_class.values() for index in indices[fewest:]]
+    balanced = [index for turn in zip(*by_class.values()) for scan in turn for index in scan.slices]
+    surplus = [index for own in by_class.values() for scan in own[fewest:] for index in scan.slices]
     step = max(1, SHARD_IMAGES // len(by_class)) * len(by_class)
     return [
-        (indices[start : start + step], indices is balanced)
+        (indices[start : start + step], can_balance and indices is balanced)
         for indices in (balanced, surplus)
         for start in range(0, len(indices), step)
     ]

@@ -1,22 +1,20 @@
-"""The area under the ROC curve."""
+"""The areas under the ROC curve and under the precision-recall curve."""
 
 import numpy as np
 
-from cxrtool.metrics.outcomes import Outcomes
+from cxrtool.metrics.outcomes import Outcomes, ratio_or_zero
 
 
 def auc(outcomes: Outcomes) -> np.ndarray:
     """For each class, the chance that one of its images outscores one of the rest, with ties counting half."""
-    columns = enumerate(outcomes.probabilities.T)
-    return np.stack([_auc(outcomes.labels == label, column, outcomes.weights) for label, column in columns], 1)
+    lost = [(each.positives * (each.false_calls - each.ties / 2)).sum(0) for each in outcomes.steps]
+    return 1 - np.column_stack(lost) / (outcomes.actual * (outcomes.total - outcomes.actual))
 
 
-def _auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    negatives = np.flatnonzero(~positive)[np.argsort(score[~positive])]
-    below = np.zeros((len(weights), len(negatives) + 1), weights.dtype)
-    np.cumsum(weights.take(negatives, 1), 1, out=below[:, 1:])
-    beaten, not_above = (
-        below.take(np.searchsorted(score[negatives], score[positive], side), 1) for side in ("left", "right")
-    )
-    own = weights.compress(positive, 1)
-    return np.einsum("bn,bn->b", own, beaten + not_above, dtype=float) / (2.0 * own.sum(1) * below[:, -1])
+def average_precision(outcomes: Outcomes) -> np.ndarray:
+    """For each class, the mean over its images of the precision at that image's score."""
+    sums = []
+    for each in outcomes.steps:
+        hits = each.positives.cumsum(0)
+        sums.append((each.positives * ratio_or_zero(hits, hits + each.false_calls)).sum(0))
+    return np.column_stack(sums) / outcomes.actual

@@ -5,5 +5,4 @@ from cxrtool.metrics.outcomes import Outcomes
 
 def brier(outcomes: Outcomes) -> np.ndarray:
     """For each class, the mean squared gap between its probability and the truth."""
-    truth = np.eye(len(outcomes.classes))[outcomes.labels]
-    return outcomes.weights @ np.square(outcomes.probabilities - truth) / outcomes.total
+    return outcomes.weights @ outcomes.calls.squared_errors / outcomes.total

@@ -5,48 +5,81 @@ from functools import cached_property
 
 import numpy as np
 
+from cxrtool.metrics.ranking import Ranking, Steps
+
+
+@dataclass(frozen=True)
+class Calls:
+    """A model's answers for N test images. Every array is `(N, classes)`. It keeps what all weightings share."""
+
+    classes: tuple[str, ...]
+    has: np.ndarray
+    is_known: np.ndarray  # Any other cell counts in no metric.
+    is_called: np.ndarray
+    probabilities: np.ndarray
+    is_multi_label: bool
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """`(N, 4 * classes)`: the hits, the actual cases, the calls and the known cells."""
+        return np.hstack(
+            [self.has & self.is_called, self.has, self.is_called & self.is_known, self.is_known], dtype=float
+        )
+
+    @cached_property
+    def squared_errors(self) -> np.ndarray:
+        return np.square(self.probabilities - self.has) * self.is_known
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        return [Ranking(*column) for column in zip(self.has.T, self.is_known.T, self.probabilities.T)]
+
+    @cached_property
+    def is_in_mean(self) -> np.ndarray:
+        """A class needs a test image, and a finding also one without it."""
+        is_ever_absent = (self.is_known & ~self.has).any(0) if self.is_multi_label else True
+        return self.has.any(0) & is_ever_absent
+
 
 @dataclass(frozen=True)
 class Outcomes:
-    """N test images, under B weightings such as a bootstrap's. The counts below are `(B, classes)`."""
+    """The calls under B weightings of the images, such as a bootstrap's. The counts are `(B, classes)`."""
 
-    classes: tuple[str, ...]
-    labels: np.ndarray
-    predicted: np.ndarray
-    probabilities: np.ndarray  # (N, classes)
+    calls: Calls
     weights: np.ndarray  # (B, N)
 
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        """`(B, true, predicted)`."""
-        draws, classes = len(self.weights), len(self.classes)
-        cells = (np.arange(draws)[:, None] * classes + self.labels) * classes + self.predicted
-        return np.bincount(cells.ravel(), self.weights.ravel(), draws * classes**2).reshape(draws, classes, classes)
-
-    @cached_property
+    @property
     def hits(self) -> np.ndarray:
-        return np.einsum("bii->bi", self.matrix)
+        return self._counts[0]
 
-    @cached_property
+    @property
     def actual(self) -> np.ndarray:
-        return self.matrix.sum(2)
+        return self._counts[1]
 
-    @cached_property
+    @property
     def called(self) -> np.ndarray:
-        return self.matrix.sum(1)
+        return self._counts[2]
 
-    @cached_property
+    @property
     def total(self) -> np.ndarray:
-        """`(B, 1)`."""
-        return self.actual.sum(1, keepdims=True)
+        return self._counts[3]
 
     @cached_property
     def rejections(self) -> np.ndarray:
         return self.total - self.actual - self.called + self.hits
 
+    @cached_property
+    def steps(self) -> list[Steps]:
+        """For each class."""
+        by_image = np.ascontiguousarray(self.weights.T, float)
+        return [ranking.steps(by_image) for ranking in self.calls.rankings]
+
     def mean_over_classes(self, values: np.ndarray) -> np.ndarray:
-        """Classes without a test image are left out."""
-        return values[:, np.bincount(self.labels, minlength=len(self.classes)) > 0].mean(1)
+        return values[:, self.calls.is_in_mean].sum(1) / self.calls.is_in_mean.sum()
+
+    @cached_property
+    def _counts(self) -> list[np.ndarray]:
+        return np.hsplit(self.weights @ self.calls.cells, 4)
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class MetricSpec:
     title: str  # As it reads inside a sentence.
     by_class: str  # Gives (B, classes): each class against the rest.
-    overall: str | None = None  # Gives (B,). Without it, the mean over classes is reported as macro_NAME.
+    overall: str | None = None  # Gives (B,) where each image has one class. Otherwise it is the mean over classes.
     is_share: bool = True  # It is shown in percent, and the others as decimals.
     is_of_positive: bool = False  # As an endpoint, its bare name means the positive class.
     lower_is_better: bool = False
@@ -24,6 +24,7 @@ METRICS = {
     "f2": MetricSpec("F2", "rates:f2"),
     "miss_rate": MetricSpec("miss rate", "rates:miss_rate", is_of_positive=True, lower_is_better=True),
     "auc": MetricSpec("AUC", "auc:auc", is_share=False),
+    "average_precision": MetricSpec("average precision", "auc:average_precision", is_share=False),
     "kappa": MetricSpec("kappa", "agreement:kappa_by_class", "agreement:kappa", is_share=False),
     "mcc": MetricSpec("MCC", "agreement:mcc_by_class", "agreement:mcc", is_share=False),
     "brier": MetricSpec("Brier score", "brier:brier", is_share=False, lower_is_better=True),

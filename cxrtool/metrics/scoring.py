@@ -17,12 +17,15 @@ def metric_values(outcomes: Outcomes, only: Sequence[str] | None = None) -> dict
         for metric in only or METRICS:
             spec = METRICS[metric]
             by_class[metric] = _function(spec.by_class)(outcomes)
-            overall[overall_name(metric)] = (
-                _function(spec.overall)(outcomes) if spec.overall else outcomes.mean_over_classes(by_class[metric])
-            )
+            if spec.overall and not outcomes.calls.is_multi_label:
+                overall[overall_name(metric)] = _function(spec.overall)(outcomes)
+            else:
+                overall[overall_name(metric)] = outcomes.mean_over_classes(by_class[metric])
+    if outcomes.calls.is_multi_label and "auc" in by_class:
+        overall["auc"] = overall[overall_name("auc")]  # The headline of such a run, under its short name too.
     return overall | {
         of_class(metric, name): values[:, label]
-        for label, name in enumerate(outcomes.classes)
+        for label, name in enumerate(outcomes.calls.classes)
         for metric, values in by_class.items()
     }
 

@@ -19,7 +19,7 @@ def build_listed(spec: ModelSpec, shape: tuple[int, ...], classes: int, settings
     return resolve_name(f"cxrtool.models.{spec.builder}:build")(shape, classes, **arguments, **backbone)
 
 
-def build_users(plugin: Plugin, shape: tuple[int, ...], classes: int, settings: Settings) -> Any:
+def build_users(plugin: Plugin, shape: tuple[int, ...], classes: int, settings: Settings, is_multi_label: bool) -> Any:
     model = plugin.call(shape, classes, **{key: settings[key] for key in keyword_defaults(plugin.load())})
     if isinstance(model, keras.Sequential) and not model.built:
         model.build((None, *shape))
@@ -28,8 +28,13 @@ def build_users(plugin: Plugin, shape: tuple[int, ...], classes: int, settings: 
     if any(isinstance(layer, keras.layers.Lambda) for layer in model.layers):
         raise CxrError(f"{plugin.label} has a Lambda layer, which cannot be loaded safely. Use keras.ops or a Layer.")
     output, last = model.outputs[0], model.layers[-1]
-    if isinstance(last, keras.layers.Softmax) or getattr(last, "activation", None) is keras.activations.softmax:
+    activation = getattr(last, "activation", None)
+    if isinstance(last, keras.layers.Softmax) or activation is keras.activations.softmax:
+        if is_multi_label:
+            raise CxrError(f"{plugin.label} ends in a softmax, which cannot give an image several findings.")
         output = keras.ops.log(keras.ops.maximum(output, 1e-12))
+    elif is_multi_label and activation is keras.activations.sigmoid:
+        output = keras.ops.log(keras.ops.maximum(output, 1e-12) / keras.ops.maximum(1 - output, 1e-12))
     return keras.Model(model.inputs[0], output)
 
 

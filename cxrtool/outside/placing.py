@@ -11,7 +11,7 @@ from cxrtool.outside.files import file_names
 from cxrtool.outside.matching import Matched, numbered, refuse_any
 from cxrtool.runs.run import Run
 from cxrtool.splitting import duplicates
-from cxrtool.splitting.assigning import Assigned
+from cxrtool.splitting.assigning import Assigned, untaught
 from cxrtool.splitting.making import make_split, store_users_split, stored_splits
 from cxrtool.splitting.options import SplitOptions
 from cxrtool.splitting.split import LEFT_OUT, NEVER_TESTED, Split
@@ -104,12 +104,15 @@ def _require_all(matched: Matched, expected: np.ndarray, dataset: Dataset) -> No
 
 def _own_split(matched: Matched, dataset: Dataset, options: SplitOptions) -> Split:
     assert matched.folds is not None
-    labels, repeats = matched.target.encode(dataset.samples["label"]), int(matched.repeats.max())
+    labels, repeats = matched.target.encode(dataset), int(matched.repeats.max())
     _require_all(matched, np.tile(matched.target.is_used(labels), (repeats, 1)), dataset)
     names, folds = numbered(matched.folds.tolist())
     assignments = np.full((repeats, len(labels)), LEFT_OUT)
     assignments[matched.repeats - 1, matched.rows] = folds
     patients = np.array(dataset.samples["group"])
+    if dataset.record.scans:
+        advice = "That is a leak. Train on the folds from cxrtool split."
+        _require_together(matched, dataset.scans, "these scans are in several folds", advice, dataset)
     if options.by != "image":
         advice = (
             "That is a leak. Train on the folds from cxrtool split, or to score it all the same, add --split image."
@@ -125,8 +128,7 @@ def _own_split(matched: Matched, dataset: Dataset, options: SplitOptions) -> Spl
             "the options that cxrtool split was given. For two folds, number them 1 and 2."
         )
     for assignment, (fold, name) in ((each, pair) for each in assignments for pair in enumerate(names)):
-        trained = set(labels[(assignment != fold) & (assignment != LEFT_OUT)].tolist())
-        if absent := [each for label, each in enumerate(matched.target.classes) if label not in trained]:
+        if absent := untaught(matched.target, labels[(assignment != fold) & (assignment != LEFT_OUT)]):
             raise CxrError(
                 f"{matched.table}: fold {name} holds every image of {listing(absent)}, so none trained its model."
             )

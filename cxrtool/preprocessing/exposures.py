@@ -15,8 +15,7 @@ class ExposureCache(FeatureCache):
     def rows(self) -> np.ndarray:
         """The dataset's row for each row of features."""
         shards = self.components.dataset.shards
-        starts = np.cumsum([0, *(shard.count for shard in shards)])
-        return np.concatenate([start + self._sample(shard) for start, shard in zip(starts, shards)])
+        return np.concatenate([start + self._sample(shard) for start, shard in zip(self._starts, shards)])
 
     def _variant(self, shard: Shard) -> object:
         return "exposed", len(self._sample(shard))

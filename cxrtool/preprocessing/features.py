@@ -1,7 +1,8 @@
 """A frozen backbone's features for a dataset, cached a shard at a time."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,10 +64,28 @@ class FeatureCache:
             shards = self.components.dataset.shards
             build_all({entry: partial(self._write, shard) for entry, shard in zip(self.entries(), shards)})
 
-    def load(self) -> np.ndarray:
-        """Every image's features, computing those that are missing."""
+    def load(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """The features at these rows, or all. Any that are missing are computed first."""
+        if rows is None:
+            first = np.load(self._files[0])
+            every = chain.from_iterable(map(np.load, self._files))
+            return np.fromiter(every, (first.dtype, first.shape[1]))
+        owners, order = np.searchsorted(self._starts, rows, "right") - 1, np.argsort(rows, kind="stable")
+        parts = [
+            np.load(self._files[owners[own[0]]], mmap_mode="r")[rows[own] - self._starts[owners[own[0]]]]
+            for own in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+        ]
+        return np.concatenate(parts) if (np.diff(rows) >= 0).all() else np.concatenate(parts)[np.argsort(order)]
+
+    @cached_property
+    def _files(self) -> list[Path]:
         self.build()
-        return np.concatenate([np.load(entry.file("features.npy")) for entry in self.entries()])
+        return [entry.file("features.npy") for entry in self.entries()]
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        """Each shard's first row."""
+        return np.cumsum([0, *(shard.count for shard in self.components.dataset.shards)])
 
     def _write(self, shard: Shard, folder: Path) -> None:
         preprocessor, weights = self.components.preprocessor, self.backbone.file(self.components.dataset.workspace)

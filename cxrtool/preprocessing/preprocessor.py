@@ -27,6 +27,9 @@ class Prepared:
     components: np.ndarray
     views: Sequence[View]  # Empty when the whole image is used.
 
+    def at(self, positions: np.ndarray) -> Prepared:
+        return Prepared(self.components[positions], [self.views[at] for at in positions if self.views])
+
 
 @dataclass(frozen=True)
 class Preprocessor:

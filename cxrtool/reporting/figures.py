@@ -62,7 +62,9 @@ def precision_recall(section: Section, pens: Pens) -> Figure:
     return _curves(section, pens, "Sensitivity, or recall (%)", "PPV, or precision (%)", points)
 
 
-def confusion(section: Section) -> Figure:
+def confusion(section: Section) -> Figure | None:
+    if section.cohort.target.is_multi_label:
+        return None
     classes = [wrapped(name, 18) for name in section.cohort.classes]
     columns = 2 if len(classes) <= 6 else 1
     shown = section.ranked[: 2 * columns]
@@ -99,18 +101,16 @@ def learning(section: Section, pens: Pens) -> Figure | None:
 
 
 def calibration(section: Section, pens: Pens) -> Figure:
-    label, unit = section.cohort.classes.index(section.positive), section.question.unit
     figure, (reliability, spread) = panels(2, 2, 3.5, {run.name: pens[run] for run in leaders(section)})
     reliability.plot([0, 100], [0, 100], ":", color=GREY)
     for run in reversed(leaders(section)):
-        _, labels, probabilities = run.pooled
-        own, look = probabilities[:, label], {"color": pens[run].colour, "linestyle": pens[run].dashes}
-        reliability.plot(*100 * np.array(curves.reliability(labels == label, own)), marker=".", **look)
+        (_, has, own), look = run.of_class(section.positive), {"color": pens[run].colour, "linestyle": pens[run].dashes}
+        reliability.plot(*100 * np.array(curves.reliability(has, own)), marker=".", **look)
         counts, edges = np.histogram(100 * own, 10, (0, 100))
         spread.stairs(100 * counts / len(own), edges, **look)
     across = wrapped(f"Predicted probability of {section.positive} (%)", 42)
     reliability.set(xlabel=across, ylabel="Observed share (%)", **_PERCENT)
-    spread.set(xlabel=across, ylabel=f"Share of {unit}s (%)", xlim=_PERCENT["xlim"])
+    spread.set(xlabel=across, ylabel=f"Share of {section.unit}s (%)", xlim=_PERCENT["xlim"])
     return figure
 
 
@@ -193,20 +193,20 @@ def _interval(axes: Any, place: int, estimate: Estimate, measure: Measure, pen: 
 def _curves(section: Section, pens: Pens, across: str, up: str, points: Callable[..., Any]) -> Figure:
     """The positive class first. Of two classes, it says all."""
     classes, shown = section.cohort.classes, leaders(section)
-    positive = classes.index(section.positive)
-    tested = sorted(np.unique(shown[0].pooled[1]), key=lambda label: label != positive)
-    tested = tested[:1] if len(classes) == 2 else tested
-    columns = min(len(tested), 2)
+    has_findings = section.cohort.target.is_multi_label
+    tested = [name for name in classes if shown[0].of_class(name).has.any()]
+    if not has_findings:
+        tested = sorted(tested, key=lambda name: name != section.positive)[: 1 if len(classes) == 2 else None]
+    columns = min(len(tested), 3 if has_findings and len(tested) > 4 else 2)
     figure, each_axes = panels(
-        len(tested), columns, 3.5 if columns > 1 else 4.8, {run.name: pens[run] for run in shown}
+        len(tested), columns, (4.8, 3.5, 2.5)[columns - 1], {run.name: pens[run] for run in shown}
     )
-    for axes, label in zip(each_axes, tested):
+    for axes, name in zip(each_axes, tested):
         for run in reversed(shown):
-            _, labels, probabilities = run.pooled
-            hits, false = curves.threshold_counts(labels == label, probabilities[:, label])
+            hits, false = curves.threshold_counts(*run.of_class(name)[1:])
             kept = np.unique(np.linspace(0, len(hits) - 1, _CURVE_POINTS).astype(int))
             axes.plot(
                 *100 * np.array(points(hits[kept], false[kept])), color=pens[run].colour, linestyle=pens[run].dashes
             )
-        axes.set(title=wrapped(classes[label], 38), xlabel=across, ylabel=up, aspect=1, **_PERCENT)
+        axes.set(title=wrapped(name, 76 // max(columns, 2)), xlabel=across, ylabel=up, aspect=1, **_PERCENT)
     return figure

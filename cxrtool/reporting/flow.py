@@ -33,12 +33,19 @@ def steps(section: Section) -> list[Step]:
         unused["of those images' patients, or of training patients"] = cohort.external.tested.same_patient
     if cohort.local:
         unused["of the patients who recalibrated the model"] = len(cohort.local.rows)
-    unused["of classes outside this study"] = len(dataset) - len(cohort.rows) - unused.total()
+    outside = (
+        "in which no finding of this study is known"
+        if cohort.target.is_multi_label
+        else "of classes outside this study"
+    )
+    unused[outside] = len(dataset) - len(cohort.rows) - unused.total()
     tested = np.unique(section.runs_by_image[0].pooled[0])
     unused["for training only"] = len(cohort.rows) - len(tested)
     if left_out := +unused:
         found.append(Step(f"In the dataset {dataset.name}", len(dataset), _patients(section, None), left_out))
-    classes = ", ".join(f"{np.sum(cohort.labels[tested] == at):,} {name}" for at, name in enumerate(cohort.classes))
+    classes = ", ".join(
+        f"{len(own):,} {name}" for name, own in cohort.target.rows_by_class(cohort.labels[tested]).items()
+    )
     return [*found, Step("Tested", len(tested), f"{_patients(section, tested)} {classes}.".lstrip())]
 
 
@@ -48,7 +55,8 @@ def excluded_at_ingest(record: DatasetRecord) -> dict[str, int]:
     reasons["by a filter on the table"] = (
         record.filtered_rows if record.filtered_files is None else record.filtered_files
     )
-    reasons["of classes that were not chosen"] = sum(each.files for each in record.label_map if each.went_to is None)
+    if not record.is_multi_label:
+        reasons["of classes that were not chosen"] = sum(each.files for each in record.label_map if not each.went_to)
     reasons["beyond the limit for a class"] = record.beyond_per_class
     return dict((+reasons).most_common())
 
@@ -63,4 +71,7 @@ def flow_table(found: list[Step]) -> ReportTable:
 def _patients(section: Section, rows: np.ndarray | None) -> str:
     ids = np.array(section.cohort.dataset.samples["patient"])[slice(None) if rows is None else rows]
     known = len(set(ids.tolist()) - {""})
-    return f"{count(known, 'patient' if all(ids) else 'known patient')}." if known else ""
+    sentences = [f"{count(known, 'patient' if all(ids) else 'known patient')}."] if known else []
+    if (dataset := section.cohort.dataset).record.scans:
+        sentences.append(f"{count(len(np.unique(dataset.scans[slice(None) if rows is None else rows])), 'scan')}.")
+    return " ".join(sentences)

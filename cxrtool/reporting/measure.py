@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cxrtool.errors import UsageError
 from cxrtool.metrics.registry import METRICS, MetricSpec, of_class, overall_name
 from cxrtool.sources.selection import find_class
 from cxrtool.statistics.intervals import Estimate
+from cxrtool.target import Target
 
 _OTHER_NAMES = {"ppv": "precision", "recall": "sensitivity", "auroc": "auc", "roc_auc": "auc"}
+_OTHER_NAMES |= dict.fromkeys(("ap", "auprc", "map"), "average_precision")
 _MOST_DIGITS = 6
 
 
@@ -18,17 +19,24 @@ _MOST_DIGITS = 6
 class Measure:
     metric: str
     of: str | None = None  # A class, against the rest.
+    over_findings: bool = False  # It is their mean.
 
     @classmethod
-    def named(cls, text: str, classes: Sequence[str], positive: str) -> Measure:
+    def overall(cls, metric: str, target: Target) -> Measure:
+        return cls(metric, over_findings=target.is_multi_label)
+
+    @classmethod
+    def named(cls, text: str, target: Target, positive: str) -> Measure:
         given, _, bracketed = text.strip().partition("[")
         given = re.sub(r"[ -]", "_", given.lower())
         metric = _OTHER_NAMES.get(given, given).removeprefix("macro_")
         if metric not in METRICS:
             raise UsageError(f"--metric {text}: choose {', '.join(METRICS)}, or one class's, as in auc[{positive}].")
         if bracketed:
-            return cls(metric, find_class(bracketed.removesuffix("]"), classes, "--metric's class"))
-        return cls(metric, positive if METRICS[metric].is_of_positive and not given.startswith("macro_") else None)
+            return cls(metric, find_class(bracketed.removesuffix("]"), target.classes, "--metric's class"))
+        if METRICS[metric].is_of_positive and not given.startswith("macro_") and not target.is_multi_label:
+            return cls(metric, positive)
+        return cls.overall(metric, target)
 
     @property
     def spec(self) -> MetricSpec:
@@ -48,7 +56,7 @@ class Measure:
     def title(self) -> str:
         if self.of:
             return f"{self.spec.title} for {self.of}"
-        return f"mean {self.spec.title}" if self.spec.is_of_positive else self.spec.title
+        return f"mean {self.spec.title}" if self.spec.is_of_positive or self.over_findings else self.spec.title
 
     @property
     def heading(self) -> str:
@@ -88,6 +96,10 @@ class Measure:
 
 
 BALANCED_ACCURACY = Measure("balanced_accuracy")
+
+
+def usual_metric(target: Target) -> str:
+    return "auc" if target.is_multi_label else "balanced_accuracy"
 
 
 def capitalised(text: str) -> str:

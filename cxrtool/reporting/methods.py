@@ -12,6 +12,8 @@ from cxrtool.reporting.scores import Cohort
 from cxrtool.reporting.section import Section
 from cxrtool.statistics.comparing import SHARED_TRAINING
 from cxrtool.statistics.intervals import REPLICATES
+from cxrtool.statistics.pooling import usual
+from cxrtool.target import SingleLabel
 
 
 def paragraphs(section: Section, threshold_sentence: str) -> dict[str, str]:
@@ -33,8 +35,13 @@ def paragraphs(section: Section, threshold_sentence: str) -> dict[str, str]:
 def included(cohort: Cohort) -> str:
     dataset, rows = cohort.dataset, cohort.rows
     ids = np.array(dataset.samples["patient"])[rows]
-    classes = spoken([f"{np.sum(cohort.labels == label):,} {name}" for label, name in enumerate(cohort.classes)])
-    text = f"We used {count(len(rows), 'image')} of the dataset {dataset.name}: {classes}."
+    classes = spoken([f"{len(own):,} {name}" for name, own in cohort.rows_by_class.items()])
+    scans = f", the slices of {count(len(np.unique(dataset.scans[rows])), 'scan')}," if dataset.record.scans else ""
+    text = f"We used {count(len(rows), 'image')}{scans} of the dataset {dataset.name}: {classes}."
+    if cohort.target.is_multi_label:
+        text += " An image could have several findings."
+        if ignored := int((~cohort.target.is_known(cohort.labels[rows])).sum()):
+            text += f" We ignored {count(ignored, 'label')} of single findings, in training and in every metric."
     patients, without = count(len(set(ids.tolist()) - {""}), "patient"), int(np.sum(ids == ""))
     if without == len(rows):
         return f"{text} No patient ids were available."
@@ -82,7 +89,7 @@ def partitions(cohort: Cohort) -> str:
             else "",
             f"We counted {spoken(mapped)}." if mapped else "",
             f"The probabilities of all classes other than {cohort.classes[0]} were added."
-            if cohort.target == cohort.target.against_rest(cohort.classes[0]) and cohort.classes != split.classes
+            if cohort.target == SingleLabel.against_rest(cohort.classes[0]) and cohort.classes != split.classes
             else "",
             _recalibration(cohort),
         ]
@@ -93,8 +100,11 @@ def partitions(cohort: Cohort) -> str:
     if not split.is_drawn:
         return f"Each {split.by.removeprefix('column=')} ({spoken(names)}) was held out in turn as the test set."
     if split.holdout:
-        return f"A random {split.holdout:.0%} of the images, stratified by class, was held out for testing{repeated}."
-    how = "on folds that we supplied" if split.is_users else "stratified by class"
+        return (
+            f"A random {split.holdout:.0%} of the images, stratified by {cohort.target.noun}, "
+            f"was held out for testing{repeated}."
+        )
+    how = "on folds that we supplied" if split.is_users else f"stratified by {cohort.target.noun}"
     return f"Models were assessed by {len(names)}-fold cross-validation, {how}{repeated}."
 
 
@@ -107,7 +117,10 @@ def disjointness(cohort: Cohort) -> str:
             f"{count(external.tested.same_patient, 'further image')} of their patients or of training patients."
         )
     if cohort.split.by == "image":
-        return "The partitions were drawn by image, so one patient could be in both training and test data."
+        return (
+            f"The partitions were drawn by {cohort.dataset.record.smallest_unit}, "
+            "so one patient could be in both training and test data."
+        )
     ids = np.array(cohort.dataset.samples["patient"])[cohort.rows]
     copies = "" if cohort.split.by == "patient" else " Near-duplicate images were always kept on the same side."
     if not any(ids):
@@ -118,17 +131,22 @@ def disjointness(cohort: Cohort) -> str:
 
 def endpoints(section: Section) -> str:
     endpoint = section.endpoint
-    if endpoint.key == "balanced_accuracy":
+    has_findings = section.cohort.target.is_multi_label
+    if has_findings:
+        meaning = " over the findings" if endpoint.over_findings else ""
+    elif endpoint.key == "balanced_accuracy":
         meaning = ", the mean of the classes' sensitivities"
     else:
         meaning = ", averaged over each class against the rest" if endpoint.key.startswith("macro_") else ""
     sentences = [
         f"The primary endpoint was the {endpoint.title}{meaning}, computed on the pooled test predictions.",
-        "Each patient was scored by the mean of their images' probabilities, once for each class that they had."
-        if section.question.unit == "patient"
+        _pooling(section),
+        f"Each patient was scored by the mean of their {section.cohort.natural_unit}s' probabilities, once for each "
+        f"{'set of findings' if has_findings else 'class'} that they had."
+        if section.unit == "patient"
         else "",
-        f"For {section.positive} against the rest, we report sensitivity, specificity and predictive values, and "
-        "calibration by its slope, its intercept and the Brier score.",
+        f"For {'each finding' if has_findings else section.positive} against the rest, we report sensitivity, "
+        "specificity and predictive values, and calibration by its slope, its intercept and the Brier score.",
     ]
     return " ".join(filter(None, sentences))
 
@@ -150,18 +168,36 @@ def shortcuts(section: Section) -> str:
     )
 
 
+def _pooling(section: Section) -> str:
+    if section.unit == "image" or "scan" not in (section.unit, section.cohort.natural_unit):
+        return ""
+    fitted = [
+        f"{scores.name}, {spoken([f'{share:.0%}' for share in shares], joiner='or')}"
+        for scores in section.runs_by_image
+        if (shares := sorted({pooling.share for fold in scores.folds for pooling in fold.poolings}))
+    ]
+    sentences = [
+        "A scan's score for a class was the mean log-odds of the slices that spoke most for it.",
+        f"Their share was chosen within each training fold ({'; '.join(fitted)})." if fitted else "",
+        f"For the shortcuts, and any run without such a choice, it was {usual(section.cohort.target).share:.0%}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
 def _recalibration(cohort: Cohort) -> str:
     if not cohort.recalibrated:
         return ""
+    fitted = " and one offset for each finding" if cohort.target.is_multi_label else ", and an offset for each class,"
     return (
         f"A further {count(cohort.recalibrated.images, 'image')}, of {cohort.recalibrated.patients:,} patients "
         "drawn at random with every class among them, served only to recalibrate each model and each shortcut: one "
-        "scale, and an offset for each of these classes, were fitted to its log-probabilities by Platt's method."
+        f"scale{fitted} were fitted to its log-probabilities by Platt's method."
     )
 
 
 def _uncertainty(section: Section) -> Iterator[str]:
-    drawn = "patients" if section.cohort.dataset.record.patients else "images"
+    record = section.cohort.dataset.record
+    drawn = "patients" if record.patients else f"{record.smallest_unit}s"
     yield (
         f"The 95% confidence intervals come from {REPLICATES:,} bootstrap samples of {drawn}; "
         "where every sample scored "

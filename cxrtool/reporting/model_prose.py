@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import cxrtool
 from cxrtool.decompositions.registry import METHODS
@@ -9,7 +10,7 @@ from cxrtool.messages import count, spoken
 from cxrtool.models.registry import BACKBONES
 from cxrtool.reporting.scores import RunScores
 from cxrtool.settings import Settings, show
-from cxrtool.training.recipe import Recipe
+from cxrtool.training.recipe import MOST_FOR_REGRESSIONS, Recipe
 from cxrtool.training.schedule import Schedule
 
 _OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "stochastic gradient descent", "rmsprop": "RMSprop"}
@@ -49,7 +50,13 @@ def models(every: Sequence[RunScores]) -> str:
 
 
 def training(runs: Sequence[RunScores]) -> str:
-    text = _for_each(runs, _training)
+    has_findings = any(scores.cohort.target.is_multi_label for scores in runs)
+    text = _for_each(runs, partial(_training, has_findings=has_findings))
+    if text and any(fold.pooling for scores in runs for fold in scores.training):
+        text += (
+            " The labels were of whole scans. Every slice was first taught its scan's label, and then a disease was "
+            "taught only to the slices that spoke most for it (multiple-instance learning)."
+        )
     closing = "Normalisation and every other fitted choice used only the training images of each fold."
     return f"{text} {closing}" if text else ""
 
@@ -128,19 +135,24 @@ def _components(recipe: Recipe) -> str:
     )
 
 
-def _training(recipe: Recipe) -> str:
+def _training(recipe: Recipe, has_findings: bool) -> str:
+    evenly = "each finding weighted equally with its absence" if has_findings else "the classes weighted equally"
     if recipe.is_frozen:
         copies = recipe.frozen.copies
         altered = f" and {copies} randomly altered {'copies' if copies > 1 else 'copy'} of it" if copies else ""
-        weighted = ", with the classes weighted equally" if recipe.balance else ""
-        return f"{{was}} fitted to each training image{altered}{weighted}, and {_choice_of_head(recipe)}"
+        weighted = f", with {evenly}" if recipe.balance else ""
+        images = "each training image"
+        if has_findings and recipe.frozen.head != "steady":
+            images += f" (or a sample of {MOST_FOR_REGRESSIONS // (1 + copies):,}, if there were more)"
+        return f"{{was}} fitted to {images}{altered}{weighted}, and {_choice_of_head(recipe)}"
     schedule = recipe.schedule
     rate = _RATES[schedule.schedule].format(rate=schedule.learning_rate, restarts=schedule.restarts)
     details = [
         rate,
         f"a weight decay of {schedule.weight_decay:g}" if schedule.weight_decay else "",
         f"label smoothing of {schedule.label_smoothing:g}" if schedule.label_smoothing else "",
-        f"batches of {schedule.batch_size} images" + (" that drew the classes equally" if recipe.balance else ""),
+        f"batches of {schedule.batch_size} images"
+        + ((f" with {evenly}" if has_findings else " that drew the classes equally") if recipe.balance else ""),
     ]
     return (
         f"{{was}} trained with {_OPTIMISERS[schedule.optimizer]} for {'up to ' if schedule.patience else ''}"

@@ -1,6 +1,7 @@
-"""The positive class against the rest: at an operating point, and how well its probabilities are calibrated."""
+"""The positive class, or each finding, as a test: at an operating point, and how well it is calibrated."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from cxrtool.reporting.table import ReportTable
 from cxrtool.statistics import calibration, intervals, thresholds
 from cxrtool.statistics.calibration import Coefficient
 from cxrtool.statistics.intervals import Estimate
-from cxrtool.target import UNUSED, Target
+from cxrtool.target import UNUSED
+from cxrtool.target.multi_label import ONE_FINDING
 
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "PPV", "npv": "NPV"}
-_CALLS = Target(("rest", "positive"))
 
 
 @dataclass(frozen=True)
@@ -23,46 +24,57 @@ class OperatingPoint:
     rates: dict[str, Estimate]
 
 
-def operating_points(section: Section) -> dict[str, OperatingPoint]:
-    """At the sensitivity that was asked for, for each run that has other patients to choose its thresholds on."""
-    if section.question.sensitivity is None:
-        return {}
+type Points = dict[tuple[str, str], OperatingPoint]  # By run and class.
+
+
+def operating_points(section: Section) -> Points:
+    """At the sensitivity that was asked for, wherever there are other patients to choose the thresholds on."""
     cohort, found = section.cohort, {}
-    positive = cohort.classes.index(section.positive)
-    labels = np.where(cohort.target.is_used(cohort.labels), cohort.labels == positive, UNUSED)
-    for scores in section.ranked:
-        chosen = _thresholds(section, scores, section.question.sensitivity)
-        if not np.isnan(chosen).any():
-            calls = [
-                replace(fold, probabilities=np.eye(2)[(fold.probabilities[:, positive] >= threshold).astype(int)])
-                for fold, threshold in zip(scores.folds, chosen)
-            ]
-            estimates = intervals.estimate(calls, labels, cohort.patients, _CALLS, list(RATES))
-            found[scores.name] = OperatingPoint(chosen, {rate: estimates[f"{rate}[positive]"] for rate in RATES})
+    for name in section.examined if section.question.sensitivity else ():
+        column = cohort.classes.index(name)
+        labels = np.where(cohort.target.is_known(cohort.labels), cohort.target.has(cohort.labels), UNUSED)[:, column]
+        for scores in section.ranked:
+            chosen = _thresholds(section, scores, name, labels)
+            if not np.isnan(chosen).any() and (labels == 1).any():
+                calls = [
+                    replace(fold, probabilities=np.eye(2)[(fold.probabilities[:, column] >= threshold).astype(int)])
+                    for fold, threshold in zip(scores.folds, chosen)
+                ]
+                estimates = intervals.estimate(calls, labels, cohort.patients, ONE_FINDING, list(RATES))
+                found[scores.name, name] = OperatingPoint(
+                    chosen, {rate: estimates[f"{rate}[present]"] for rate in RATES}
+                )
     return found
 
 
-def operating_table(section: Section, points: dict[str, OperatingPoint]) -> ReportTable:
-    share, positive, rows = Measure("sensitivity"), section.positive, []
-    for scores in section.ranked:
-        own = (share.cell(scores.estimates[Measure(rate, positive).key]) for rate in RATES)
-        rows.append([scores.name, "Likeliest class", "", *own])
-        if point := points.get(scores.name):
+def operating_table(section: Section, points: Points) -> ReportTable:
+    share, has_findings, rows = Measure("sensitivity"), section.cohort.target.is_multi_label, []
+    for scores, name in product(section.ranked, section.examined):
+        start, own = (
+            [scores.name, *[name] * has_findings],
+            (scores.estimates[Measure(rate, name).key] for rate in RATES),
+        )
+        rows.append([*start, *(("Fixed", "50") if has_findings else ("Likeliest class", "")), *map(share.cell, own)])
+        if point := points.get((scores.name, name)):
             span = " to ".join(dict.fromkeys(f"{100 * end(point.thresholds):.3g}" for end in (min, max)))
             aim = f"Aims at {100 * (section.question.sensitivity or 0):g}%"
-            rows.append([scores.name, aim, span, *map(share.cell, point.rates.values())])
-    _, labels, _ = section.ranked[0].pooled
-    prevalence = np.mean(labels == section.cohort.classes.index(positive))
+            rows.append([*start, aim, span, *map(share.cell, point.rates.values())])
+    prevalence = "" if has_findings else f" of {section.ranked[0].of_class(section.positive).has.mean():.1%}"
     caption = (
-        f"{positive} against the rest, with 95% intervals. "
-        f"PPV and NPV hold at this set's prevalence of {prevalence:.1%}. "
+        f"{_subject(section)}, with 95% intervals. PPV and NPV hold at this set's prevalence{prevalence}. "
         f"{how_thresholds_were_chosen(section, points)}"
     )
-    header = ["Run", "Decision", "Threshold (%)", *(f"{title} (%)" for title in RATES.values())]
+    header = [
+        "Run",
+        *["Finding"] * has_findings,
+        "Decision",
+        "Threshold (%)",
+        *(f"{title} (%)" for title in RATES.values()),
+    ]
     return ReportTable(header, rows, "operating-point", caption)
 
 
-def how_thresholds_were_chosen(section: Section, points: dict[str, OperatingPoint]) -> str:
+def how_thresholds_were_chosen(section: Section, points: Points) -> str:
     if section.question.sensitivity is None:
         return "For a threshold that aims at a sensitivity, add --sensitivity 0.9."
     if not points:
@@ -82,8 +94,8 @@ def how_thresholds_were_chosen(section: Section, points: dict[str, OperatingPoin
 
 def calibration_line(scores: RunScores, name: str) -> dict[str, Coefficient]:
     """For one class against the rest."""
-    (rows, labels, probabilities), label = scores.pooled, scores.cohort.classes.index(name)
-    data = labels == label, probabilities[:, label], scores.cohort.patients[rows]
+    own = scores.of_class(name)
+    data = own.has, own.probabilities, scores.cohort.patients[own.rows]
     return {"slope": calibration.slope(*data), "intercept": calibration.intercept(*data)}
 
 
@@ -92,35 +104,38 @@ def calibration_table(section: Section) -> ReportTable:
         low, high = coefficient.interval
         return "n/a" if np.isnan(coefficient.value) else f"{coefficient.value:z.2f} ({low:z.2f} to {high:z.2f})"
 
-    brier = Measure("brier", section.positive)
-    rows = [
-        [
-            scores.name,
-            *map(cell, calibration_line(scores, section.positive).values()),
-            brier.cell(scores.estimates[brier.key]),
-        ]
-        for scores in section.ranked
-    ]
+    has_findings, rows = section.cohort.target.is_multi_label, []
+    for scores, name in product(section.ranked, section.examined):
+        line, brier = calibration_line(scores, name).values(), Measure("brier", name)
+        rows.append([scores.name, *[name] * has_findings, *map(cell, line), brier.cell(scores.estimates[brier.key])])
     caption = (
-        f"{section.positive} against the rest, with 95% intervals. The ideal slope is 1: "
-        "below it the probabilities are "
-        "too extreme. The ideal intercept is 0: below it they are too high. A lower Brier score is better."
+        f"{_subject(section)}, with 95% intervals. The ideal slope is 1: below it the probabilities are too extreme. "
+        "The ideal intercept is 0: below it they are too high. A lower Brier score is better."
     )
     if any(scores.run.recipe and scores.run.recipe.balance for scores in section.ranked):
         caption += (
             " A model trained on balanced classes assumes that they are equally common, which shifts its intercept."
         )
-    return ReportTable(["Run", "Slope", "Intercept", "Brier score"], rows, "calibration", caption)
+    return ReportTable(
+        ["Run", *["Finding"] * has_findings, "Slope", "Intercept", "Brier score"], rows, "calibration", caption
+    )
 
 
-def _thresholds(section: Section, scores: RunScores, sensitivity: float) -> list[float]:
+def _subject(section: Section) -> str:
+    if section.cohort.target.is_multi_label:
+        return "Each finding against its absence"
+    return f"{section.positive} against the rest"
+
+
+def _thresholds(section: Section, scores: RunScores, name: str, labels: np.ndarray) -> list[float]:
+    """`labels` say which images have this class."""
+    sensitivity, cohort = section.question.sensitivity or 0, scores.cohort
     if scores.internal is None:
-        cohort = scores.cohort
-        positive = cohort.classes.index(section.positive)
-        return thresholds.cross_fitted(scores.folds, cohort.labels, cohort.patients, positive, sensitivity)
+        return thresholds.cross_fitted(
+            scores.folds, labels == 1, cohort.patients, cohort.classes.index(name), sensitivity
+        )
     known = scores.local or scores.internal
-    if section.positive not in known.cohort.classes:
+    if name not in known.cohort.classes:
         return [np.nan]
-    _, labels, probabilities = section.in_unit(known).pooled
-    positive = known.cohort.classes.index(section.positive)
-    return [thresholds.threshold_for(probabilities[labels == positive, positive], sensitivity)]
+    own = section.in_unit(known).of_class(name)
+    return [thresholds.threshold_for(own.probabilities[own.has], sensitivity)]

@@ -5,23 +5,27 @@ from dataclasses import dataclass
 from cxrtool.errors import UsageError
 from cxrtool.metrics.registry import METRICS
 from cxrtool.options import option
-from cxrtool.runs.options import positive_option
+from cxrtool.runs.options import check_unit, positive_option, unit_option
 
 
 @dataclass(frozen=True)
 class Question:
-    metric: str = option(
-        "balanced_accuracy", f"The endpoint: {', '.join(METRICS)}, or one class's, as in auc[CLASS].", metavar="NAME"
+    metric: str | None = option(
+        None,
+        f"The endpoint: {', '.join(METRICS)}, or one class's, as in auc[CLASS].",
+        metavar="NAME",
+        shown="balanced_accuracy, or auc for findings",
     )
-    unit: str = option("image", "Score each image, or each patient by their images' mean.", metavar="image|patient")
+    unit: str | None = unit_option("image, or scan where the labels are of scans")
     baseline: str | None = option(None, "Test each run against this one.", metavar="RUN", shown="test every pair")
     positive: str | None = positive_option()
     sensitivity: float | None = option(
-        None, "Also score the positive class at thresholds that aim at this sensitivity.", metavar="SHARE"
+        None,
+        "Also score the positive class, or each finding, at thresholds that aim at this sensitivity.",
+        metavar="SHARE",
     )
 
     def __post_init__(self) -> None:
-        if self.unit not in ("image", "patient"):
-            raise UsageError(f"--unit {self.unit}: choose image or patient.")
+        check_unit(self.unit)
         if self.sensitivity is not None and not 0 < self.sensitivity <= 1:
             raise UsageError(f"--sensitivity {self.sensitivity:g}: give a share above 0 and at most 1, such as 0.9.")

@@ -34,7 +34,7 @@ def write(sections: Sequence[Section], folder: Path, heatmaps: Callable[[], Sequ
         "metrics.csv": to_csv(long_tables.METRICS_HEADER, metrics),
         "shortcuts.csv": to_csv(long_tables.METRICS_HEADER, shortcuts),
         "comparisons.csv": to_csv(long_tables.COMPARISONS_HEADER, long_tables.comparison_rows(sections)),
-        "predictions.csv": to_csv(*long_tables.predictions(runs)),
+        "predictions.csv": to_csv(*long_tables.predictions(long_tables.listed(sections))),
         "claim.csv": claim.to_csv(),
         "methods.txt": "\n\n\n".join(map(_methods_text, summaries, views)) + "\n",
         "runs.json": to_json({scores.name: scores.run for scores in runs}, indent=1),
@@ -55,7 +55,7 @@ def _summary(section: Section, view: View) -> Summary:
     return Summary(
         title=section.title,
         metric=endpoint.name,
-        unit=section.question.unit,
+        unit=section.unit,
         best=section.ranked[0].name,
         winner=section.winner,
         positive=section.positive,

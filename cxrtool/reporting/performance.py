@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cxrtool.metrics.registry import METRICS
+from cxrtool.reporting import by_finding
 from cxrtool.reporting.measure import BALANCED_ACCURACY, Measure
 from cxrtool.reporting.scores import RunScores, Scores
 from cxrtool.reporting.section import Section
@@ -13,9 +14,14 @@ from cxrtool.settings import show
 
 
 def ranking(section: Section) -> ReportTable:
-    endpoint, positive = section.endpoint, section.positive
+    endpoint, positive, target = section.endpoint, section.positive, section.cohort.target
     usual = [BALANCED_ACCURACY, Measure("accuracy"), Measure("sensitivity", positive), Measure("specificity", positive)]
-    measures = list(dict.fromkeys([endpoint, *usual, Measure("auc")]))
+    usual.append(Measure("auc"))
+    if target.is_multi_label:
+        usual = [
+            Measure.overall(metric, target) for metric in ("auc", "average_precision", "sensitivity", "specificity")
+        ]
+    measures = list(dict.fromkeys([endpoint, *usual]))
     has_folds = len(section.ranked[0].folds) > 1
     rows = [
         [
@@ -34,14 +40,17 @@ def ranking(section: Section) -> ReportTable:
         *["Fold mean ± SD"] * has_folds,
         "Beats shortcuts",
     ]
-    caption = f"Pooled over test {section.question.unit}s, with 95% intervals."
+    caption = f"Pooled over test {section.unit}s, with 95% intervals."
     caption += f" The folds' mean is of the {endpoint.title}." if has_folds else ""
-    caption += " The AUC is the mean of each class's against the rest." if len(section.cohort.classes) > 2 else ""
+    if target.is_multi_label:
+        caption += " Means are over the findings, each of which is called where its probability is over 50%."
+    elif len(target.classes) > 2:
+        caption += " The AUC is the mean of each class's against the rest."
     return ReportTable(header, rows, "ranking", caption, len(section.shortcuts))
 
 
 def overall(section: Section) -> ReportTable:
-    measures = [Measure(metric) for metric in METRICS]
+    measures = [Measure.overall(metric, section.cohort.target) for metric in METRICS]
     rows = [[scores.name, *_numbers(scores, measures)] for scores in section.ranked]
     caption = "Metrics that belong to a class are means over the classes. The intervals are in metrics.csv."
     return ReportTable(["Run", *(measure.heading for measure in measures)], rows, "overall", caption)
@@ -59,6 +68,8 @@ def per_class(section: Section) -> ReportTable:
 
 
 def confusion(section: Section) -> ReportTable:
+    if section.cohort.target.is_multi_label:
+        return by_finding.confusion(section)
     classes = section.cohort.classes
     rows = [
         [scores.name, name, *counts]
@@ -66,7 +77,7 @@ def confusion(section: Section) -> ReportTable:
         for name, counts in zip(classes, scores.confusion.tolist())
     ]
     header = ["Run", "True class", *(f"Called {name}" for name in classes)]
-    return ReportTable(header, rows, "confusion", f"Counts of {section.question.unit}s over all folds and repeats.")
+    return ReportTable(header, rows, "confusion", f"Counts of {section.unit}s over all folds and repeats.")
 
 
 def cost(section: Section) -> ReportTable:

@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cxrtool.reporting.characteristics import UNKNOWN, Characteristic, in_order
-from cxrtool.reporting.patients import cases
 from cxrtool.reporting.scores import Cohort
 from cxrtool.reporting.table import ReportTable
+from cxrtool.reporting.units import cases
 
 
 def population(cohort: Cohort, known: Sequence[Characteristic]) -> ReportTable:
     patient, rows = np.array(cohort.dataset.samples["patient"]), cohort.rows
-    images = [rows[cohort.labels[rows] == label] for label in range(len(cohort.classes))] + [rows]
+    images = [*cohort.rows_by_class.values(), rows]
     # One image stands for each patient. Over all classes, a patient who is in several counts once.
-    persons = [_first_of_each(own, person) for own, person in zip(images, _persons(cohort))]
+    person = cases(cohort, by_class=False)
+    persons = [_first_of_each(own, person) for own in images]
     table = [["Images", *(f"{len(own):,}" for own in images)]]
+    if cohort.dataset.record.scans:
+        table.append(["Scans", *(f"{len(np.unique(cohort.dataset.scans[own])):,}" for own in images)])
     table.append(["Patients with an id", *(f"{np.sum(patient[own] != ''):,}" for own in persons)])
     if (patient[rows] == "").any():
         table.append(["Images without a patient id", *(f"{np.sum(patient[own] == ''):,}" for own in images)])
@@ -27,11 +30,7 @@ def population(cohort: Cohort, known: Sequence[Characteristic]) -> ReportTable:
     )
     if absent := [title.lower() for title in ("Age", "Sex") if title not in {each.title for each in known}]:
         caption = f"{caption if len(absent) < 2 else ''} The dataset does not record {' or '.join(absent)}.".lstrip()
-    return ReportTable(["", *cohort.classes, "All"], table, "patients", caption)
-
-
-def _persons(cohort: Cohort) -> list[np.ndarray]:
-    return [cases(cohort)] * len(cohort.classes) + [cases(cohort, by_class=False)]
+    return ReportTable(["", *cohort.rows_by_class, "All"], table, "patients", caption)
 
 
 def _first_of_each(rows: np.ndarray, person: np.ndarray) -> np.ndarray:

@@ -38,13 +38,13 @@ def split_in_words(split: SplitRecord, dataset: DatasetRecord) -> str:
     shape = f"a stratified hold-out of {split.holdout:.0%}" if split.holdout else f"{len(names)} {kind}"
     shape += f", repeated {split.repeats} times" if split.repeats > 1 else ""
     if by == "image":
-        return f"{shape}, split by image, so a patient can be in both training and test"
+        return f"{shape}, split by {dataset.smallest_unit}, so a patient can be in both training and test"
     if by == "given":
         shape = f"the dataset's own {names[0]} set"
     elif not split.is_drawn:
         shape = f"each {by.removeprefix('column=')} held out in turn ({listing(names)})"
     copies = "" if by == "patient" else "; near-duplicates stay together"
     if not dataset.patients:
-        return f"{shape}; with no patient ids, the split is by image{copies}"
+        return f"{shape}; with no patient ids, the split is by {dataset.smallest_unit}{copies}"
     known = " where one is known" if any(dataset.counts[name].unknown for name in split.classes) else ""
     return f"{shape}, grouped by patient{known}{copies}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,8 +53,25 @@ class Cohort:
         return self.external.tested.recalibrated if self.external else None
 
     @property
+    def natural_unit(self) -> str:
+        """What its labels are about."""
+        return "scan" if self.dataset.record.is_labelled_by_scan else "image"
+
+    @cached_property
+    def rows_by_class(self) -> dict[str, np.ndarray]:
+        return self.target.rows_by_class(self.labels)
+
+    @cached_property
     def rows(self) -> np.ndarray:
         return np.flatnonzero(self.target.is_used(self.labels))
+
+
+class OfClass(NamedTuple):
+    """One class against the rest, without the images in which it is ignored."""
+
+    rows: np.ndarray
+    has: np.ndarray
+    probabilities: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -88,6 +106,12 @@ class Scores:
         """Rows, their labels and their probabilities, over all folds and repeats."""
         rows, probabilities = intervals.pooled(self.folds)
         return rows, self.cohort.labels[rows], probabilities
+
+    def of_class(self, name: str) -> OfClass:
+        (rows, labels, probabilities), target = self.pooled, self.cohort.target
+        column = target.classes.index(name)
+        is_known = target.is_known(labels)[:, column]
+        return OfClass(rows[is_known], target.has(labels)[is_known, column], probabilities[is_known, column])
 
     @property
     def confusion(self) -> np.ndarray:

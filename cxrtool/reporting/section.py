@@ -1,6 +1,5 @@
 """Runs that share images, classes and folds, and so may be ranked and tested together."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,18 +8,17 @@ from itertools import combinations
 import numpy as np
 
 from cxrtool.messages import count, listing
-from cxrtool.reporting.measure import Measure
+from cxrtool.reporting import units
+from cxrtool.reporting.measure import Measure, usual_metric
 from cxrtool.reporting.options import Question
-from cxrtool.reporting.patients import by_patient
 from cxrtool.reporting.prose import design_in_brief
 from cxrtool.reporting.scores import Cohort, RunScores, Scores
-from cxrtool.statistics import comparing, intervals
+from cxrtool.sources.vocabulary import names_negative
+from cxrtool.statistics import comparing
 from cxrtool.statistics.anova import Anova, anova
 from cxrtool.statistics.comparing import Comparison, Contender, Trial
 from cxrtool.statistics.intervals import Estimate
 from cxrtool.statistics.shortcuts import CONTROL
-
-_NEGATIVE = re.compile(r"(?<![a-z])(no|non|not)(?![a-z])|noncovid|normal|healthy|clear|neg|other|control|^n$|^0$")
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,19 @@ class Section:
     shortcuts_by_image: Sequence[Scores]
     question: Question = field(default_factory=Question)
     why_no_control: str = ""  # For X-rays whose shortcuts lack the lungs-removed control.
+
+    @property
+    def unit(self) -> str:
+        """The one that was asked for, if the dataset knows it."""
+        record = self.cohort.dataset.record
+        is_known = {"image": True, "scan": record.scans, "patient": record.patients}.get(self.question.unit or "")
+        return str(self.question.unit) if is_known else self.cohort.natural_unit
+
+    @property
+    def listed(self) -> list[RunScores]:
+        """As predictions.csv has them: by image, unless a unit was asked for."""
+        by_image = {scores.name: scores for scores in self.runs_by_image}
+        return self.ranked if self.question.unit else [by_image[scores.name] for scores in self.ranked]
 
     @cached_property
     def ranked(self) -> list[RunScores]:
@@ -60,14 +71,23 @@ class Section:
         """The class that the user named, or else the one most like a disease."""
         classes = self.cohort.classes
         named = [self.question.positive, *(scores.run.positive for scores in self.runs_by_image)]
-        tested = [classes[label] for label in np.unique(self.cohort.labels[self.cohort.rows])]
-        diseases = [name for name in tested if not _NEGATIVE.search(name.lower())]
+        sizes = {name: len(self.cohort.rows_by_class[name]) for name in classes}
+        tested = [name for name in classes if sizes[name]]
+        if self.cohort.target.is_multi_label:
+            tested.sort(key=lambda name: -sizes[name])
+        diseases = [name for name in tested if not names_negative(name)]
         guesses = [*(name for name in diseases if "covid" in name.lower()), *diseases, *tested]
         return next(name for name in [*named, *guesses] if name in classes)
 
     @cached_property
     def endpoint(self) -> Measure:
-        return Measure.named(self.question.metric, self.cohort.classes, self.positive)
+        target = self.cohort.target
+        return Measure.named(self.question.metric or usual_metric(target), target, self.positive)
+
+    @property
+    def examined(self) -> Sequence[str]:
+        """The classes that are judged as diagnostic tests."""
+        return self.cohort.classes if self.cohort.target.is_multi_label else [self.positive]
 
     @cached_property
     def baseline(self) -> RunScores | None:
@@ -77,12 +97,14 @@ class Section:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
+        return self._compare(self.pairs)
+
+    @property
+    def pairs(self) -> list[tuple[RunScores, RunScores]]:
         """Each run against the baseline, or without one every pair, the better run first."""
         if self.baseline:
-            pairs = [(scores, self.baseline) for scores in self.ranked if scores is not self.baseline]
-        else:
-            pairs = list(combinations(self.ranked, 2))
-        return self._compare(pairs)
+            return [(scores, self.baseline) for scores in self.ranked if scores is not self.baseline]
+        return list(combinations(self.ranked, 2))
 
     @property
     def winner(self) -> str | None:
@@ -108,8 +130,12 @@ class Section:
         return scores.estimates[self.endpoint.key]
 
     def chance(self, scores: Scores) -> float:
-        cohort, endpoint = self.cohort, self.endpoint
-        return intervals.by_chance(scores.folds, cohort.labels, cohort.target, endpoint.metric, endpoint.key)
+        if scores.label not in self._chances:
+            (_, labels, probabilities), endpoint = scores.pooled, self.endpoint
+            self._chances[scores.label] = self.cohort.target.by_chance(
+                labels, probabilities, endpoint.metric, endpoint.key
+            )
+        return self._chances[scores.label]
 
     def over_chance(self, scores: Scores) -> tuple[float, float, float]:
         """How far the endpoint, and the worse and the better end of its interval, are on the good side of chance."""
@@ -118,7 +144,7 @@ class Section:
         return value, min(ends), max(ends)
 
     def in_unit[Kind: Scores](self, scores: Kind) -> Kind:
-        return by_patient(scores) if self.question.unit == "patient" else scores
+        return units.in_unit(scores, self.unit)
 
     def _rank(self, scores: Scores) -> float:
         value = scores.values([self.endpoint.metric])[self.endpoint.key]
@@ -126,7 +152,11 @@ class Section:
 
     def _compare(self, pairs: Sequence[tuple[Scores, Scores]]) -> list[Comparison]:
         contenders = [(self._contenders[first.label], self._contenders[second.label]) for first, second in pairs]
-        return comparing.compare(contenders, self._trial)
+        return comparing.compare(contenders, self.trial)
+
+    @cached_property
+    def _chances(self) -> dict[str, float]:
+        return {}
 
     @cached_property
     def _contenders(self) -> dict[str, Contender]:
@@ -134,7 +164,7 @@ class Section:
         return {each.label: Contender(each.name, self.estimate(each), each.by_fold(self.endpoint)) for each in every}
 
     @cached_property
-    def _trial(self) -> Trial:
+    def trial(self) -> Trial:
         return Trial.of(
             self.ranked[0].folds,
             self.cohort.patients,

@@ -12,6 +12,7 @@ from cxrtool.reporting.section import Section
 from cxrtool.reporting.table import ReportTable
 from cxrtool.statistics import intervals
 from cxrtool.statistics.intervals import Estimate, FoldScores
+from cxrtool.target import Target
 
 _FEW_PATIENTS, _FEW_OF_A_CLASS = 30, 10
 
@@ -27,7 +28,7 @@ class Subgroup:
 
 
 def measures(section: Section) -> list[Measure]:
-    rates = Measure("sensitivity", section.positive), Measure("specificity", section.positive)
+    rates = [Measure.named(rate, section.cohort.target, section.positive) for rate in ("sensitivity", "specificity")]
     return list(dict.fromkeys([section.endpoint, *rates]))
 
 
@@ -38,14 +39,14 @@ def subgroups(section: Section, known: Sequence[Characteristic]) -> Iterator[Sub
         for level in in_order(levels) if len(set(levels.tolist())) > 1 else []:
             rows = tested[levels == level]
             labels, patients = cohort.labels[rows], cohort.patients[rows]
-            counts = np.bincount(labels, minlength=len(cohort.classes)).tolist()
+            counts = cohort.target.has(labels).sum(0).tolist()
             estimates = {each.name: _within(section, each, rows, characteristic.is_usual) for each in section.ranked}
-            note = _note(labels, patients, len(np.unique(cohort.labels[tested])))
+            note = _note(cohort.target, labels, patients, cohort.labels[tested])
             yield Subgroup(characteristic, level, counts, len(np.unique(patients)), note, estimates)
 
 
 def subgroup_table(section: Section, found: Sequence[Subgroup], runs: Sequence[Scores], name: str) -> ReportTable:
-    shown, unit, has_ids = measures(section), section.question.unit, section.cohort.dataset.record.patients
+    shown, unit, has_ids = measures(section), section.unit, section.cohort.dataset.record.patients
 
     def cells(subgroup: Subgroup, scores: Scores) -> Iterator[str]:
         for measure, estimate in zip(shown, subgroup.estimates[scores.name]):
@@ -61,12 +62,14 @@ def subgroup_table(section: Section, found: Sequence[Subgroup], runs: Sequence[S
         for scores in runs
         for each in found
     ]
-    header = ["Run", "By", "Group", "Patients", f"{unit.capitalize()}s by class", *(m.heading for m in shown), "Note"]
+    noun = section.cohort.target.noun
+    plural = "findings" if section.cohort.target.is_multi_label else "classes"
+    header = ["Run", "By", "Group", "Patients", f"{unit.capitalize()}s by {noun}", *(m.heading for m in shown), "Note"]
     caption = (
-        f"The classes are {' / '.join(section.cohort.classes)}. "
+        f"The {plural} are {' / '.join(section.cohort.classes)}. "
         f"The intervals are 95%. A group is small with fewer than {_FEW_PATIENTS} patients, "
         f"or fewer than {_FEW_OF_A_CLASS} "
-        "in one of its classes, and its intervals are then rough. A mean over classes leaves out those that a group "
+        f"in one of its {plural}, and its intervals are then rough. A mean over {plural} leaves out those that a group "
         "lacks, so such groups cannot be compared with the others."
     )
     return ReportTable(header, rows, name, caption)
@@ -82,11 +85,11 @@ def _levels(characteristic: Characteristic, scores: Scores) -> np.ndarray:
     return levels
 
 
-def _note(labels: np.ndarray, patients: np.ndarray, classes: int) -> str:
-    sizes = [len(np.unique(patients[labels == label])) for label in np.unique(labels)]
-    is_small = len(np.unique(patients)) < _FEW_PATIENTS or min(sizes) < _FEW_OF_A_CLASS
-    lacking = "one class only" if len(sizes) == 1 else "lacks a class"
-    return ", ".join(["small"] * is_small + [lacking] * (len(sizes) < classes))
+def _note(target: Target, labels: np.ndarray, patients: np.ndarray, all_labels: np.ndarray) -> str:
+    sizes = [len(np.unique(patients[has])) for has in target.has(labels).T if has.any()]
+    is_small = len(np.unique(patients)) < _FEW_PATIENTS or min(sizes, default=0) < _FEW_OF_A_CLASS
+    lacking = "one class only" if len(sizes) == 1 and not target.is_multi_label else f"lacks a {target.noun}"
+    return ", ".join(["small"] * is_small + [lacking] * bool(len(sizes) < target.has(all_labels).any(0).sum()))
 
 
 def _within(section: Section, scores: Scores, rows: np.ndarray, with_intervals: bool) -> list[Estimate]:

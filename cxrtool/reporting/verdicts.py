@@ -7,8 +7,11 @@ from cxrtool.messages import count, listing, spoken
 from cxrtool.reporting.prose import p_value
 from cxrtool.reporting.scores import RunScores
 from cxrtool.reporting.section import Section
+from cxrtool.runs.evaluation import Tested
 from cxrtool.statistics import shortcuts
 from cxrtool.statistics.comparing import POWER, Comparison
+
+_FEW_PATIENTS = 10
 
 
 def which_is_best(section: Section) -> str:
@@ -16,7 +19,7 @@ def which_is_best(section: Section) -> str:
     estimate = section.estimate(best)
     if math.isnan(estimate.value):
         return f"The {endpoint.title} cannot be computed on these images. Choose another endpoint with --metric."
-    unit = " by patient" if section.question.unit == "patient" else ""
+    unit = "" if section.unit == "image" else f" by {section.unit}"
     figure = f"{endpoint.amount(estimate.value)} (95% interval {' to '.join(map(endpoint.amount, estimate.interval))})"
     if len(section.ranked) == 1:
         article = "an" if endpoint.title.startswith(("a", "A", "F1", "F2", "MCC", "NPV")) else "a"
@@ -95,18 +98,24 @@ def cautions(section: Section) -> Iterator[str]:
     cohort, own = section.cohort, [scores for scores in section.ranked if not scores.is_variant]
     if outdated := [scores.name for scores in own if scores.run.was]:
         yield f"Outdated: {listing(outdated)}. The dataset or cxrtool's methods changed after training."
+    if cohort.target.is_multi_label:
+        yield from _rare_findings(section)
+    if section.unit == "image" and cohort.natural_unit == "scan":
+        yield "Each slice is scored against its scan's label, though a lesion may show in few slices. See --unit scan."
     if cohort.external:
-        if absent := [name for label, name in enumerate(cohort.classes) if label not in cohort.labels]:
+        yield from unmatched(cohort.external.tested, cohort.dataset.name)
+        absent = [name for name in cohort.classes if not len(cohort.rows_by_class[name])]
+        if absent and not cohort.target.is_multi_label:
             yield f"No test image is of {spoken(absent)}; means are over the other classes."
         if not cohort.dataset.record.patients:
             yield (
                 f"{cohort.dataset.name} has no patient ids, so training patients cannot be recognised in it, and the "
-                "intervals take each image for a patient."
+                f"intervals take each {cohort.dataset.record.smallest_unit} for a patient."
             )
     elif cohort.split.by == "image":
         yield (
-            "The split is by image, as in the papers. A patient can be in both training and test, "
-            "which inflates scores."
+            f"The split is by {cohort.dataset.record.smallest_unit}, as in the papers. "
+            "A patient can be in both training and test, which inflates scores."
         )
     elif cohort.dataset.patient_warning:
         yield cohort.dataset.patient_warning
@@ -123,6 +132,29 @@ def cautions(section: Section) -> Iterator[str]:
         )
     if section.question.baseline and section.comparisons and not section.baseline:
         yield f"The baseline {section.question.baseline} was not tested on these images, so every pair is compared."
+
+
+def unmatched(tested: Tested, dataset: str) -> Iterator[str]:
+    if tested.only_in_run:
+        yield f"Not scored, as {dataset} has no finding of that name: {listing(tested.only_in_run, 40)}."
+    if tested.only_in_dataset:
+        yield (
+            f"In {dataset}, but not known to the run: {listing(tested.only_in_dataset, 40)}. "
+            "If one has another name there, say so with --map OLD=NEW."
+        )
+
+
+def _rare_findings(section: Section) -> Iterator[str]:
+    cohort, patients = section.cohort, {}
+    if cohort.split.too_rare and not cohort.external:
+        yield f"Too rare to score, and so left out: {listing(cohort.split.too_rare, 40)}."
+    for name in cohort.classes:
+        own = section.ranked[0].of_class(name)
+        patients[name] = min(len(set(cohort.patients[own.rows[side]].tolist())) for side in (own.has, ~own.has))
+    if unscored := [name for name, number in patients.items() if not number]:
+        yield f"Too rare to score on these test images, and so in no mean: {listing(unscored, 40)}."
+    if few := [f"{name} ({number})" for name, number in patients.items() if 0 < number < _FEW_PATIENTS]:
+        yield f"These findings rest on few test patients, so their scores are rough: {listing(few, 40)}."
 
 
 def _among_all(section: Section) -> str:

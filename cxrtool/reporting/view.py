@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from cxrtool.reporting import (
+    by_finding,
     differences,
     errors,
     figures,
@@ -21,7 +22,7 @@ from cxrtool.reporting import (
 )
 from cxrtool.reporting.characteristics import characteristics
 from cxrtool.reporting.drawing import Pens, leaders, style
-from cxrtool.reporting.operating import OperatingPoint
+from cxrtool.reporting.operating import Points
 from cxrtool.reporting.pictures import Picture
 from cxrtool.reporting.population import population
 from cxrtool.reporting.section import Section
@@ -33,6 +34,7 @@ _PLAIN_TABLES = (
     *(performance.ranking, performance.overall, performance.per_class, performance.confusion),
     *(performance.cost, performance.searches, operating.calibration_table),
     *(differences.pairs, differences.against_shortcuts, differences.anova, differences.tukey),
+    *(by_finding.findings, by_finding.pairs),
 )
 
 
@@ -44,7 +46,7 @@ class View:
     errors: list[Picture]
     confounds: list[Confound]
     methods: dict[str, str]
-    operating_points: dict[str, OperatingPoint]
+    operating_points: Points
 
 
 def make_view(section: Section, number: int, pens: Pens, folder: Path) -> View:
@@ -52,14 +54,14 @@ def make_view(section: Section, number: int, pens: Pens, folder: Path) -> View:
     known, steps = list(characteristics(dataset, cohort.rows)), flow.steps(section)
     groups = list(subgroups.subgroups(section, known))
     usual = [each for each in groups if each.characteristic.is_usual]
-    points, wrong = operating.operating_points(section), errors.confident_errors(section.ranked[0])
+    points, (wrong, errors_table) = operating.operating_points(section), errors.confident_errors(section)
     saved = [
         *(make(section) for make in _PLAIN_TABLES),
         operating.operating_table(section, points),
         growth.growth_table(section.ranked),
         population(cohort, known),
         flow.flow_table(steps),
-        errors.errors_table(section, wrong),
+        errors_table,
         subgroups.subgroup_table(section, groups, section.ranked, "subgroups"),
     ]
     for table in filter(None, saved):
@@ -80,7 +82,7 @@ def make_view(section: Section, number: int, pens: Pens, folder: Path) -> View:
             )
             for call in wrong[:_PICTURED_ERRORS]
         ],
-        confounds(dataset.samples, dataset.columns, cohort.rows),
+        confounds(dataset.samples, dataset.columns, cohort.rows_by_class),
         methods.paragraphs(section, thresholds),
         points,
     )
@@ -104,7 +106,7 @@ def _drawings(
         "flow": (lambda: figures.flow(steps), "The images that were found, left out and tested."),
         "roc": (
             lambda: figures.roc(section, pens),
-            f"ROC curves{runs}, each class against the rest. The dotted line is chance.",
+            f"ROC curves{runs}, each {section.cohort.target.noun} against the rest. The dotted line is chance.",
         ),
         "precision-recall": (
             lambda: figures.precision_recall(section, pens),
@@ -126,7 +128,7 @@ def _drawings(
         "subgroups": (
             lambda: figures.by_subgroup(section, pens, groups),
             f"The {endpoint.title} of {best.name} in each group, with 95% intervals. The dotted line is its score over "
-            "all groups. A hollow mark is a group that is small or lacks a class.",
+            f"all groups. A hollow mark is a group that is small or lacks a {section.cohort.target.noun}.",
         ),
         "learning": (
             lambda: figures.learning(section, pens),

@@ -39,8 +39,10 @@ class Tested(Record, frozen=True):
     images: int
     samples: str  # A hash of the images and their labels. Evaluations are compared only when it is equal.
     map: dict[str, str]  # The run's class for each class of the dataset.
-    classes: tuple[str, ...] | None = None  # In place of the run's: one against the rest, or those recalibrated.
+    classes: tuple[str, ...] | None = None  # In place of the run's: some of them, or one against the rest.
     recalibrated: Recalibrated | None = None
+    only_in_run: tuple[str, ...] = ()  # These two are the findings that could not be matched.
+    only_in_dataset: tuple[str, ...] = ()
 
 
 class Scored(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cxrtool.preprocessing.records import Normalisation
 from cxrtool.records import Record
+from cxrtool.statistics.pooling import Pooling
 from cxrtool.store.entry import Entry
 from cxrtool.training.schedule import Epoch
 from cxrtool.training.search import Trial
@@ -16,13 +17,14 @@ OWN_SCORES = "probabilities"
 
 
 class FoldInput(Record, frozen=True):
-    """What a fold fitted of its preprocessor."""
+    """What a fold fitted besides its weights."""
 
     modes: tuple[int, ...]
     normalisation: Normalisation | None
+    pooling: Pooling | None = None  # Where the labels are of scans.
 
 
-class FoldRecord(FoldInput, frozen=True):
+class FoldRecord(FoldInput, frozen=True, kw_only=True):
     history: tuple[Epoch, ...]
     training_images: int
     parameters: int

@@ -64,6 +64,8 @@ def _corrects(later: Dataset, earlier: Dataset) -> bool:
             continue
         if now["label"][new] != then["label"][old] or (now["split"][new] == "test") != (then["split"][old] == "test"):
             return True
+        if "ignored" in now and "ignored" in then and now["ignored"][new] != then["ignored"][old]:
+            return True
         if earlier_group.setdefault(now["group"][new], then["group"][old]) != then["group"][old]:
             return True
     return not earlier_group

@@ -71,8 +71,10 @@ class Plan:
         recipe, given = self.chosen.recipe, self.options.recipe
         if not recipe.spec.prefers_lungs:
             return recipe
+        if dataset.record.is_labelled_by_scan:  # Its usual head is quick to fit many times, and needs no copies.
+            return recipe
         if not are_frontal_x_rays(kinds_in(dataset)):
-            return recipe.for_other_pictures(given.settings)
+            return recipe.with_defaults(recipe.spec.unless_x_rays, given.settings)
         return recipe if given.region else recipe.on_the_lungs()
 
     def jobs(self, dataset: Dataset, split: Split) -> Jobs:

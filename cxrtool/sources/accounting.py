@@ -15,6 +15,8 @@ LEFT_OUT = {
     "no file": "of the table's rows without a file",
     "no class": "without a class in their path",
     "no slice": "as scouts, dose screens or reports",
+    "reformat": "as reformats of a scan",
+    "blank slice": "as blank slices of a volume",
     "duplicate": "identical to another image",
     "version": "as second versions of other images",
     "mask": "as masks",

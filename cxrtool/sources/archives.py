@@ -21,6 +21,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cxrtool.errors import CxrError
+from cxrtool.sources import array_archives
+from cxrtool.sources.array_archives import ReadAt
 from cxrtool.sources.files import (
     ARCHIVE_ERRORS,
     MAX_FOLDER_DEPTH,
@@ -39,8 +41,6 @@ EXPANSION_ALLOWANCE = 256 * 2**20
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD)
 _MOST_LINKS_IN_A_ROW = 8
 
-type ReadAt = Callable[[int, int], bytes]  # From an offset and a size.
-
 
 class Lister:
     """Lists sources. Their files stay readable until `stack` closes."""
@@ -56,6 +56,9 @@ class Lister:
                 stream = _Stream(partial(read_at, each.location), each.found.st_size)
                 opener = _Opener(each.path, each.found.st_size, self._keep)
                 files += opener.members(stream, "" if whole_source else f"{each.path}/", 1)
+            elif _is_array_archive(each.location):
+                opener = _Opener(each.path, each.found.st_size, self._keep)
+                files += opener.arrays(each.location, "" if whole_source else f"{each.path}/")
             else:
                 files.append(each.file())
         return sorted(files, key=lambda file: file.path)
@@ -127,6 +130,19 @@ class _Opener:
         # Hidden files go last, as links may lead to them.
         shown = (file for file in self._follow_links(found, prefix, depth) if not _is_hidden(file.path))
         return [replace(file, path=prefix + file.path) for file in shown] if prefix else list(shown)
+
+    def arrays(self, location: str, prefix: str) -> list[File]:
+        def keep(stream: IO[bytes]) -> ReadAt:
+            kept = self.keep(stream)
+            return lambda offset, size: kept.read_at(offset, size) if offset < kept.size else b""
+
+        try:
+            with zipfile.ZipFile(location) as archive:
+                self._spend(sum(member.file_size for member in archive.infolist()))
+                found = array_archives.members(self.name, archive, keep)
+                return [replace(file, path=prefix + file.path) for file in found]
+        except ARCHIVE_ERRORS as error:
+            raise CxrError(f"{self.name} is damaged or incomplete: {error}.") from None
 
     def _zip(self, stream: _Stream, prefix: str, depth: int) -> Iterator[File | _Link]:
         archive = zipfile.ZipFile(io.BufferedReader(stream, 4096))
@@ -226,6 +242,16 @@ class _Opener:
 def _is_unnamed_zip(path: Path) -> bool:
     """Spreadsheets and NumPy's archives are zips too, but hold no image files."""
     return path.suffix.lower() not in (".npz", ".xlsx", ".ods") and zipfile.is_zipfile(path)
+
+
+def _is_array_archive(location: str) -> bool:
+    if not location.lower().endswith(".npz"):
+        return False
+    try:
+        with zipfile.ZipFile(location) as archive:
+            return bool(array_archives.parts_of(archive))
+    except zipfile.BadZipFile:
+        raise CxrError(f"{location} is damaged or incomplete: it is no NumPy archive.") from None
 
 
 def _is_hidden(path: str) -> bool:

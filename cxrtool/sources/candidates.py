@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cxrtool.sources import layout, patients, vocabulary
+from cxrtool.sources import findings, layout, patients, vocabulary
 from cxrtool.sources.accounting import LeftOut
 from cxrtool.sources.choices import Choices
 from cxrtool.sources.conditions import Conditions
@@ -13,6 +13,7 @@ from cxrtool.sources.labelling import Labelling
 from cxrtool.sources.patients import Clue, Kind
 from cxrtool.sources.source import Image, Source, search_path
 from cxrtool.sources.tables.finding import Tables
+from cxrtool.sources.tables.finding_cells import FindingsReader
 from cxrtool.sources.tables.matching import Joined
 from cxrtool.sources.tables.roles import Row
 
@@ -25,7 +26,8 @@ type Rows = dict[Joined, list[Row]]  # One image's.
 class Candidate:
     source: str
     file: File
-    labels: list[str]  # As found. Exactly one once the survey is done.
+    labels: list[str]  # As found. Exactly one once the survey is done, which joins any findings.
+    ignored: list[str]  # Findings that count neither as present nor as absent.
     clues: list[Clue]
     split: str  # train, val, test, empty, or a table's word that means none of them.
     sex: str
@@ -49,6 +51,7 @@ class SourceReader:
         self._required = [set(group) for group in (self.deciding, filtering) if group]
         self._counted = set(self.deciding or filtering or tables.all[:1])
         self._labelled = set(labelling.tables)
+        self.findings = FindingsReader([joined.table for joined in labelling.tables if choices.multi_label], choices)
 
     def read(self) -> Iterator[Candidate | LeftOut]:
         """Nothing for an image that --where filters out."""
@@ -89,10 +92,12 @@ class SourceReader:
 
     def _candidate(self, image: Image, rows: Rows, kept: Rows) -> Candidate:
         sexes = (vocabulary.sex_of(joined.table.value(row, joined.table.roles.sex)) for joined, row in _each(kept))
+        labels, ignored = self._findings(image, kept) if self._choices.multi_label else (self._labels(image, kept), [])
         return Candidate(
             image.source,
             image.file,
-            self._labels(image, kept),
+            labels,
+            ignored,
             list(self._clues(image, rows)),
             _split(image, kept),
             next(filter(None, sexes), ""),
@@ -106,6 +111,11 @@ class SourceReader:
             return [self._labelling.by_path.get(image) or str(blank)]
         per_row = (joined.table.labels(row, blank) for joined, row in _each(rows) if joined in self._labelled)
         return list(dict.fromkeys(label for labels in per_row for label in labels))
+
+    def _findings(self, image: Image, rows: Rows) -> tuple[list[str], list[str]]:
+        if not self._labelled:
+            return findings.in_label(self._labelling.by_path.get(image, "")), []
+        return self.findings.of((joined.table, row) for joined, row in _each(rows) if joined in self._labelled)
 
     def _clues(self, image: Image, rows: Rows) -> Iterator[Clue]:
         if self._choices.patient_pattern and (patient := search_path(self._choices.patient_pattern, image)):

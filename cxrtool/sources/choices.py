@@ -2,21 +2,50 @@
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 
 from cxrtool.errors import UsageError
 from cxrtool.options import option
+from cxrtool.sources.vocabulary import is_no_finding
+
+
+class State(StrEnum):
+    """What a finding's cell counts as."""
+
+    PRESENT = "present"
+    ABSENT = "absent"
+    IGNORED = "ignored"
+
+
+_STATES = {
+    **dict.fromkeys(("present", "positive", "1", "ones"), State.PRESENT),
+    **dict.fromkeys(("absent", "negative", "0", "zeros"), State.ABSENT),
+    **dict.fromkeys(("ignore", "ignored"), State.IGNORED),
+}
 
 
 @dataclass(frozen=True)
 class Choices:
     labels: tuple[str, ...] = option((), "A CSV, TSV, text or xlsx table, on disk or inside a source.", metavar="TABLE")
     file_column: str | None = option(None, "The table's column of file names.", metavar="COL")
-    label_column: str | None = option(None, "The table's column of labels.", metavar="COL")
+    label_column: tuple[str, ...] = option((), "The table's column of labels, or one for each class.", metavar="COL")
+    multi_label: bool = option(False, "An image may have several findings: joined by |, or each in a column or row.")
+    uncertain: str | None = option(
+        None,
+        "With --multi-label, what an uncertain cell (-1) counts as.",
+        metavar="present|absent|ignore",
+        shown="ignore",
+    )
     patient_column: str | None = option(None, "The table's column of patient ids.", metavar="COL")
     where: tuple[str, ...] = option((), "Keep only these rows. Also COL!=A.", metavar="COL=A,B")
     map: tuple[str, ...] = option((), "Rename or merge labels. * stands for any text.", metavar="OLD=NEW")
     classes: tuple[str, ...] = option((), "Keep only these classes.", metavar="A,B", commas=True)
-    blank: str | None = option(None, "The label of rows whose label is blank.", metavar="LABEL", shown="leave them out")
+    blank: str | None = option(
+        None,
+        "The label of rows whose label is blank. With --multi-label: present, absent or ignore.",
+        metavar="LABEL",
+        shown="leave them out; absent with --multi-label",
+    )
     folder_labels: bool = option(False, "The folders are the classes, whatever their names and tables say.")
     label_pattern: str | None = option(None, "Finds the label in a file's name or path.", metavar="REGEX")
     patient_pattern: str | None = option(None, "Finds the patient id in a file's name or path.", metavar="REGEX")
@@ -32,6 +61,11 @@ class Choices:
             raise UsageError(f"{' and '.join(given)} each say where the labels are. Give only one of them.")
         if self.blank is not None and not self.blank.strip():
             raise UsageError("--blank needs the name of a class, as in --blank normal.")
+        if self.uncertain and not self.multi_label:
+            raise UsageError("--uncertain applies only with --multi-label. For one label, use --map=-1=CLASS.")
+        if self.multi_label:
+            _state("--uncertain", self.uncertain)
+            _state("--blank", self.blank)
         for flag, pattern in (("--label-pattern", self.label_pattern), ("--patient-pattern", self.patient_pattern)):
             try:
                 re.compile(pattern or "")
@@ -40,9 +74,27 @@ class Choices:
 
     @property
     def columns(self) -> dict[str, str]:
-        named = {"file": self.file_column, "label": self.label_column, "patient": self.patient_column}
+        quoted = ",".join('"' + name.replace('"', '""') + '"' for name in self.label_column)
+        label = self.label_column[0] if len(self.label_column) == 1 else quoted
+        named = {"file": self.file_column, "label": label, "patient": self.patient_column}
         return {role: column for role, column in named.items() if column}
 
     @property
     def labels_in_paths(self) -> bool:
         return self.folder_labels or bool(self.label_pattern)
+
+    @property
+    def when_uncertain(self) -> State:
+        return _state("--uncertain", self.uncertain) or State.IGNORED
+
+    @property
+    def when_blank(self) -> State:
+        return _state("--blank", self.blank) or State.ABSENT
+
+
+def _state(flag: str, word: str | None) -> State | None:
+    if word is None:
+        return None
+    if word.lower() not in _STATES and not is_no_finding(word):
+        raise UsageError(f"{flag} {word}: with --multi-label, choose present, absent or ignore.")
+    return _STATES.get(word.lower(), State.ABSENT)

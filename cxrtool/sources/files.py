@@ -47,6 +47,8 @@ class File:
         """By content, or by a name that promises one, so that a broken image is reported and not overlooked."""
         if formats.is_image_name(self.path):
             return True
+        if self.path.lower().endswith(".npy"):  # Nothing says which of its axes are rows, slices or images.
+            return False
         try:
             return formats.identify(self.read_start(min(self.size, formats.SIGNATURE_BYTES))) is not None
         except _READ_ERRORS:

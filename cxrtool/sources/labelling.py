@@ -15,6 +15,7 @@ from cxrtool.sources.source import Image, Source, search_path
 from cxrtool.sources.spelling import id_key, label_key
 from cxrtool.sources.tables import roles
 from cxrtool.sources.tables.finding import Tables, no_row_fits
+from cxrtool.sources.tables.finding_cells import finding_columns
 from cxrtool.sources.tables.matching import Joined
 from cxrtool.sources.tables.roles import Row
 from cxrtool.sources.vocabulary import is_undecided, names_finding
@@ -95,7 +96,13 @@ def decide(source: Source, tables: Tables, choices: Choices) -> Labelling:
         return _by_tables(labelled, folders)
     if labelled := [each for each in tables.found if each.table.has_labels]:
         _require_one_story(source, labelled)
-        if choices.label_column or len(folders.trees) < 2 or folders.doubt or _column_of_origins(folders, tables):
+        if (
+            choices.label_column
+            or choices.multi_label
+            or len(folders.trees) < 2
+            or folders.doubt
+            or _column_of_origins(folders, tables)
+        ):
             return _by_tables(labelled, folders)
         _require_agreement(folders, labelled, _labels_of, _labels_option(labelled))
         return Labelling(f"the folders, with which {_names(labelled)} agrees", by_path=folders.of)
@@ -196,6 +203,9 @@ def _column_of_origins(folders: _Folders, tables: Tables) -> str:
 
 def _no_label_column(joined: Joined, folders_may_do: bool) -> CxrError:
     otherwise = _FOLDERS_AFTER_ALL if folders_may_do else "If the labels are in the paths, use --label-pattern."
+    if len(flags := finding_columns(joined.table)) > 1:
+        otherwise = f"If {listing(flags, 4)} are findings, of which an image may have several, add --multi-label."
+        otherwise += f" {_FOLDERS_AFTER_ALL}" * folders_may_do
     return CxrError(
         f"cxrtool cannot tell which column of {joined.table.name} holds the labels. "
         f"{joined.table.describe_columns()} Name it with --label-column. {otherwise}"

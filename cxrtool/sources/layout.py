@@ -13,7 +13,7 @@ type Tree = dict[str, tuple[str, ...]]  # For each path, its folders below some 
 
 _IMAGE_FOLDER = re.compile(r"(?:images?|imgs?)(?:[ _-]?\d+)?")
 _MASK_FOLDER = re.compile(r"(?:.*[ _-]|manual|left|right|lung)?masks?|segmentations?|annotations?", re.IGNORECASE)
-_MASK_FILE = re.compile(r"[ _.-](?:mask|seg)\.\w+$", re.IGNORECASE)
+_MASK_FILE = re.compile(r"[ _.-](?:mask|seg)\.\w+(?:\.gz)?$", re.IGNORECASE)
 _DOCUMENT_FOLDERS = {"docs", "figures", "plots", "assets", "screenshots"}
 _STRAY_SHARE = 0.02
 

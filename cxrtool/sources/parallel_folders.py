@@ -10,7 +10,7 @@ from itertools import combinations
 from cxrtool import parallel
 from cxrtool.errors import UnreadableImage
 from cxrtool.imaging import formats, likeness
-from cxrtool.imaging.picture import Picture, decode
+from cxrtool.imaging.picture import Picture, only_picture, pictures
 from cxrtool.sources import layout, vocabulary
 from cxrtool.sources.files import File
 
@@ -117,7 +117,8 @@ def _is_pool(first: File, second: File) -> bool:
 
 def _peek(file: File) -> Picture | None:
     try:
-        return decode(file.read(), enough=_SIDE)
+        number, found = pictures(file.read(), enough=_SIDE)
+        return next(found) if number > 1 else only_picture(number, found)
     except UnreadableImage:
         return None
 
@@ -130,7 +131,9 @@ def _is_mask(file: File) -> bool | None:
 
 def _similarity(pair: Pair) -> float:
     first, second = map(_peek, pair)
-    return likeness.similarity(first.pixels, second.pixels) if first and second else 0.0
+    if not first or not second or None not in (first.header.position, second.header.position):
+        return 0.0  # Whether two scans are one is decided on all their slices.
+    return likeness.similarity(first.pixels, second.pixels)
 
 
 def _worth(file: File) -> tuple[bool, bool, int, bool, int]:

@@ -1,41 +1,21 @@
 """Every image's label and the clues to its patient, before it is decoded."""
 
 import gc
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from cxrtool.errors import UsageError
 from cxrtool.messages import listing
-from cxrtool.sources import labelling, selection
-from cxrtool.sources.accounting import LeftOut, Mapped
+from cxrtool.sources import labelling, settling
 from cxrtool.sources.candidates import PATTERN_ORIGIN, Candidate, SourceReader
 from cxrtool.sources.choices import Choices
 from cxrtool.sources.conditions import Conditions
+from cxrtool.sources.found import Survey
 from cxrtool.sources.labelling import Labelling
 from cxrtool.sources.source import Source, open_sources
-from cxrtool.sources.spelling import usual_spellings
 from cxrtool.sources.tables.finding import find_tables
 from cxrtool.sources.tables.matching import Joined
-
-
-@dataclass
-class Survey:
-    candidates: list[Candidate] = field(default_factory=list)
-    left_out: list[LeftOut] = field(default_factory=list)
-    label_map: list[Mapped] = field(default_factory=list)
-    tables: list[str] = field(default_factory=list)
-    rows: int = 0
-    filtered_rows: int = 0
-    filtered_files: int = 0
-    decisions: list[str] = field(default_factory=list)
-    assumes_folders: bool = False
-    advice: list[str] = field(default_factory=list)
-
-    def leave_out(self, source: str, file: str, kind: str, reason: str) -> None:
-        self.left_out.append(LeftOut(source, file, kind, reason))
 
 
 def survey(paths: Sequence[Path], choices: Choices, stack: ExitStack) -> Survey:
@@ -60,6 +40,7 @@ def _survey(sources: Sequence[Source], choices: Choices) -> Survey:
     found = Survey(
         tables=[joined.table.name for joined in every],
         decisions=_decisions(labellings, every, choices),
+        labels_are_paths=not any(each.tables for each in labellings.values()),
         assumes_folders=all(each.is_assumed for each in labellings.values()),
         advice=[each.advice for each in labellings.values() if each.advice],
     )
@@ -86,7 +67,12 @@ def _survey(sources: Sequence[Source], choices: Choices) -> Survey:
     if choices.patient_pattern and found.candidates and PATTERN_ORIGIN not in origins:
         example = found.candidates[0].file.path
         raise UsageError(f"--patient-pattern {choices.patient_pattern}: it matches no file, such as {example}.")
-    _settle_labels(found, choices)
+    if choices.multi_label:
+        settling.settle_findings(
+            found, choices, {source.name: each.findings.names for source, each in zip(sources, readers)}
+        )
+    else:
+        settling.settle_classes(found, choices)
     return found
 
 
@@ -97,43 +83,15 @@ def _decisions(labellings: dict[Source, Labelling], tables: Sequence[Joined], ch
     else:
         (said,) = ways
     decisions = [f"The labels come from {said}."]
-    if choices.blank:
+    labelled = [joined.table.roles for each in labellings.values() for joined in each.tables]
+    if choices.multi_label and any(roles.one_hot or roles.verdict for roles in labelled):
+        decisions.append(
+            f"A finding was taken as {choices.when_uncertain} where it was uncertain (-1) or where rows disagreed, "
+            f"and as {choices.when_blank} where it was blank."
+        )
+    elif choices.blank:
         decisions.append(f"A blank label counts as {choices.blank}.")
     for how in dict.fromkeys(joined.how for joined in tables):
         names = listing((joined.table.short_name for joined in tables if joined.how == how), 6)
         decisions.append(f"The rows of {names} were matched by {how}.")
     return decisions
-
-
-def _settle_labels(found: Survey, choices: Choices) -> None:
-    counts = Counter(label for candidate in found.candidates for label in candidate.labels)
-    renames = selection.parse_map(choices.map)
-    renamed = selection.rename(sorted(counts), renames)
-    sizes: Counter[str] = Counter()
-    for label, name in renamed.items():
-        sizes[name] += counts[label]
-    spelling = usual_spellings(sizes)
-    class_of = {label: spelling[name] for label, name in renamed.items()}
-    classes = sorted(set(class_of.values()))
-    wanted = selection.find_classes(choices.classes, classes, "--classes") if choices.classes else classes
-    found.label_map = [
-        Mapped(label, counts[label], class_of[label] if class_of.get(label) in wanted else None)
-        for label in sorted(counts)
-    ]
-
-    candidates, found.candidates = found.candidates, []
-    for candidate in candidates:
-        own, where = candidate.labels, (candidate.source, candidate.file.path)
-        candidate.labels = sorted({class_of[label] for label in own if label in class_of})
-        if not own:
-            found.leave_out(*where, "blank label", "its label is blank")
-        elif not candidate.labels:
-            found.leave_out(
-                *where, "undecided label", f"its label is {own[0]!r}, which only a --map of that name takes"
-            )
-        elif len(candidate.labels) > 1:
-            found.leave_out(
-                *where, "conflicting labels", f"its rows give different labels: {listing(candidate.labels)}"
-            )
-        elif candidate.labels[0] in wanted:
-            found.candidates.append(candidate)

@@ -37,6 +37,11 @@ _FORM_WORDS = {
     *("ct", "cxr", "xray", "ray", "raw", "original"),
     *_PROCESSED_WORDS,
 }
+_NEGATIVE = re.compile(
+    r"(?<![a-z])(no|non|not|none)(?![a-z])|noncovid|nofinding|(?<!ab)normal|(?<!un)healthy|clear|clean|neg|other|control"
+    r"|^n$|^0$"
+)
+_NO_FINDING = re.compile("no(?:finding|abnormality|disease|pathology)s?|normal|healthy|none|negative")
 _UNDECIDED = {"todo", "tbd", "pending", "unknown", "unlabeled", "unlabelled", "notlabeled", "notlabelled", "unread"}
 
 
@@ -66,6 +71,15 @@ def split_in_name(name: str) -> str:
 
 def names_finding(text: str) -> bool:
     return any(word in _FINDING_WORDS or _FINDING.match(word) for word in words(text))
+
+
+def names_negative(label: str) -> bool:
+    """A class that stands for the lack of a disease."""
+    return bool(_NEGATIVE.search(label.lower()))
+
+
+def is_no_finding(label: str) -> bool:
+    return bool(_NO_FINDING.fullmatch(plain(label)))
 
 
 def names_grade(text: str) -> bool:

@@ -4,23 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cxrtool.target import Target
+
 _ATTEMPTS = 30
 
 
-def deal(labels: np.ndarray, groups: np.ndarray, shares: Sequence[float], seed: Sequence[int]) -> np.ndarray | None:
-    """Each sample's part, with every class in every part and near that part's share; None if none is found."""
+def deal(
+    target: Target, labels: np.ndarray, groups: np.ndarray, shares: Sequence[float], seed: Sequence[int]
+) -> np.ndarray | None:
+    """Each sample's part, with every class in every part and near that part's share; None if none is found.
+
+    Findings share their patients, so they are spread as well as they can be, and a part may lack a rare one.
+    """
     _, group_of = np.unique(groups, return_inverse=True)
-    _, class_of = np.unique(labels, return_inverse=True)
-    counts = np.zeros((group_of.max() + 1, class_of.max() + 1))
-    np.add.at(counts, (group_of, class_of), 1)
-    if (counts > 0).sum(0).min() < len(shares):
+    counts = np.column_stack([np.bincount(group_of, stratum) for stratum in target.strata(labels).T])
+    can_be_everywhere = (counts > 0).sum(0) >= len(shares)
+    if not (target.is_multi_label or can_be_everywhere.all()):
         return None
     random = np.random.default_rng(list(seed))
     for attempt in range(_ATTEMPTS):
         parts = _deal_groups(counts, np.array(shares), random, shuffled=attempt > 0)
-        if all(counts[parts == part].sum(0).all() for part in range(len(shares))):
+        is_filled = len(np.unique(parts)) == len(shares)
+        if is_filled and all(counts[parts == part].sum(0)[can_be_everywhere].all() for part in range(len(shares))):
             return parts[group_of]
-    return None
+    return parts[group_of] if target.is_multi_label and is_filled else None
 
 
 def _deal_groups(counts: np.ndarray, shares: np.ndarray, random: np.random.Generator, shuffled: bool) -> np.ndarray:
@@ -45,10 +52,12 @@ def _deal_groups(counts: np.ndarray, shares: np.ndarray, random: np.random.Gener
     return parts
 
 
-def inner_folds(labels: np.ndarray, groups: np.ndarray, most: int, seed: Sequence[int]) -> np.ndarray | None:
+def inner_folds(
+    target: Target, labels: np.ndarray, groups: np.ndarray, most: int, seed: Sequence[int]
+) -> np.ndarray | None:
     """Up to `most` folds within a training fold, as many as its smallest class allows."""
     for folds in range(most, 1, -1):
-        parts = deal(labels, groups, [1 / folds] * folds, seed)
+        parts = deal(target, labels, groups, [1 / folds] * folds, seed)
         if parts is not None:
             return parts
     return None

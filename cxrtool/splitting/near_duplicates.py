@@ -42,26 +42,37 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     return to_square(cv2.LUT(levels, np.rint(ranks).astype(np.uint8)), SIZE)
 
 
-def within(thumbnails: np.ndarray, on_images: OnProgress = None) -> Pairs:
-    """Pairs `(i, j, similarity)` with i < j."""
-    return _best((min(i, j), max(i, j), score) for i, j, score in _crops_of(thumbnails, thumbnails, on_images))
+def within(thumbnails: np.ndarray, on_images: OnProgress = None, probes: np.ndarray | None = None) -> Pairs:
+    """Pairs `(i, j, similarity)` with i < j. With `probes`, only the copies of these images are looked for."""
+    found = _crops_of(thumbnails, thumbnails, probes, on_images)
+    return _best((min(i, j), max(i, j), score) for i, j, score in found)
 
 
-def between(first: np.ndarray, second: np.ndarray, on_images: OnProgress = None) -> Pairs:
+def between(
+    first: np.ndarray,
+    second: np.ndarray,
+    on_images: OnProgress = None,
+    probes: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
+) -> Pairs:
     """Pairs `(index in first, index in second, similarity)`. Either may be the cropped one."""
-    backwards = [(i, j, score) for j, i, score in _crops_of(second, first, on_images)]
-    return _best([*_crops_of(first, second, on_images), *backwards])
+    backwards = [(i, j, score) for j, i, score in _crops_of(second, first, probes[1], on_images)]
+    return _best([*_crops_of(first, second, probes[0], on_images), *backwards])
 
 
 def _best(pairs: Iterable[tuple[int, int, float]]) -> Pairs:
     return [(*pair, score) for pair, score in {(i, j): score for i, j, score in sorted(pairs)}.items()]
 
 
-def _crops_of(wholes: np.ndarray, parts: np.ndarray, on_images: OnProgress) -> Iterator[tuple[int, int, float]]:
+def _crops_of(
+    wholes: np.ndarray, parts: np.ndarray, probes: np.ndarray | None, on_images: OnProgress
+) -> Iterator[tuple[int, int, float]]:
     """The images among `parts` that are a crop, perhaps of nothing, of each of `wholes`."""
     from threadpoolctl import threadpool_limits
 
-    uncropped = [(0.0, 0.0)]
+    uncropped, is_within = [(0.0, 0.0)], wholes is parts
+    rows, wholes = (
+        (np.arange(len(wholes)), wholes) if probes is None or len(probes) == len(wholes) else (probes, wholes[probes])
+    )
 
     def described(images: np.ndarray, crops: list[tuple[float, float]]) -> np.ndarray:
         blocks = (_describe(images[at : at + _BLOCK], crops, crops) for at in range(0, len(images), _BLOCK))
@@ -72,7 +83,7 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, on_images: OnProgress) -> I
         found = []
         for row, crops in enumerate(_describe(block, _FINE_CROPS, _FINE_CROPS)):
             others = np.unique(neighbours[start + row])
-            others = others[(others >= 0) & ((others != start + row) | (wholes is not parts))]
+            others = others[(others >= 0) & ((others != rows[start + row]) | (not is_within))]
             fit = targets[others] @ crops.T
             closeness = fit.max(1)
             for rank, at in enumerate(np.argsort(-closeness)):
@@ -81,7 +92,7 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, on_images: OnProgress) -> I
                 down, across = divmod(fit[at].argmax(), len(_FINE_CROPS))
                 score = _detail_agreement(block[row], parts[others[at]], _FINE_CROPS[down], _FINE_CROPS[across])
                 if score >= _DETAIL_MATCH:
-                    found.append((start + row, int(others[at]), score))
+                    found.append((int(rows[start + row]), int(others[at]), score))
                 elif rank + 1 >= _ALIGNED_NEIGHBOURS:
                     break
         if on_images:
@@ -90,7 +101,7 @@ def _crops_of(wholes: np.ndarray, parts: np.ndarray, on_images: OnProgress) -> I
 
     with threadpool_limits(1):
         targets = described(parts, uncropped)[:, 0]
-        neighbours = nearest(described(wholes, _SEARCH_CROPS), targets, _NEIGHBOURS + (wholes is parts))
+        neighbours = nearest(described(wholes, _SEARCH_CROPS), targets, _NEIGHBOURS + is_within)
         for found in parallel.thread_map(search, range(0, len(wholes), _BLOCK)):
             yield from found
 

@@ -10,7 +10,7 @@ from cxrtool.records import Record
 from cxrtool.splitting.options import DRAWN
 from cxrtool.store.entry import Entry
 from cxrtool.store.handle import Handle
-from cxrtool.target import Target
+from cxrtool.target import Target, target_for
 
 LEFT_OUT, NEVER_TESTED = -1, -2  # In place of an image's fold.
 
@@ -24,6 +24,8 @@ class SplitRecord(Record, frozen=True):
     seed: int
     fold_names: list[str]
     is_users: bool = False  # The folds came from a table of predictions.
+    is_multi_label: bool = False
+    too_rare: tuple[str, ...] = ()  # The findings that were asked for, and left out.
 
     @property
     def is_drawn(self) -> bool:
@@ -47,7 +49,7 @@ class Split(Handle):
 
     @property
     def target(self) -> Target:
-        return Target(self.record.classes)
+        return target_for(self.record.classes, self.record.is_multi_label)
 
     @property
     def labels(self) -> np.ndarray:
@@ -62,7 +64,9 @@ class Split(Handle):
     @property
     def groups(self) -> np.ndarray:
         """The units that no fold divides."""
-        return np.arange(len(self.labels)) if self.record.by == "image" else self.patients
+        if self.record.by == "image":
+            return self._arrays.get("scans", np.arange(len(self.labels)))
+        return self.patients
 
     @property
     def assignments(self) -> np.ndarray:

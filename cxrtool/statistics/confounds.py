@@ -18,8 +18,10 @@ class Confound(Record, frozen=True):
     classes: dict[str, str]  # Its usual value in each.
 
 
-def confounds(samples: Samples, columns: Mapping[str, Sequence[str]], rows: np.ndarray | None = None) -> list[Confound]:
-    """Each property in which two classes differ notably, among these rows or all."""
+def confounds(
+    samples: Samples, columns: Mapping[str, Sequence[str]], rows_of: Mapping[str, np.ndarray]
+) -> list[Confound]:
+    """Each property in which two classes differ notably. `rows_of` has each class's rows."""
     width, height = np.array(samples["width"]), np.array(samples["height"])
     properties = {
         "source": np.array(samples["source"]),
@@ -31,12 +33,10 @@ def confounds(samples: Samples, columns: Mapping[str, Sequence[str]], rows: np.n
         if is_origin(name) or is_view(name):
             properties[f"{name} (table)" if name in properties else name] = np.array(column)
 
-    chosen = slice(None) if rows is None else rows
-    labels, found = np.array(samples["label"])[chosen], []
-    for name, every in properties.items():
-        values = every[chosen]
-        by_class = {str(label): values[labels == label] for label in np.unique(labels)}
-        distance = _distance(list(by_class.values()), np.unique(values))
+    found = []
+    for name, values in properties.items():
+        by_class = {label: values[rows] for label, rows in rows_of.items() if len(rows)}
+        distance = _distance(list(by_class.values()), np.unique(np.concatenate(list(by_class.values()))))
         if distance >= _NOTABLE:
             found.append(Confound(name, distance, {label: _usual(own) for label, own in by_class.items()}))
     return found

@@ -7,11 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from cxrtool import parallel
+from cxrtool.metrics.outcomes import Outcomes
 from cxrtool.metrics.registry import of_class
+from cxrtool.metrics.scoring import metric_values
+from cxrtool.statistics.pooling import Pooling
 from cxrtool.target import Target
 
 REPLICATES = 1000
-_WEIGHTS_A_CHUNK = 250_000
+_WEIGHTS_A_CHUNK, _FEWEST_A_CHUNK = 250_000, 16
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,8 @@ class FoldScores:
     number: int
     rows: np.ndarray
     probabilities: np.ndarray
-    members: Sequence[np.ndarray] | None = None  # When a row stands for a patient: the rows of all their images.
+    members: Sequence[np.ndarray] | None = None  # When a row stands for a scan or a patient: all their rows.
+    poolings: Sequence[Pooling] = ()  # Those that were fitted with the models that gave these scores.
 
 
 @dataclass(frozen=True)
@@ -67,30 +71,33 @@ def estimate(
     only: Sequence[str] | None = None,
 ) -> dict[str, Estimate]:
     """Repeats are pooled apart, then averaged. Runs on one split draw the same patients, so they can be paired."""
-    repeats = _by_repeat(folds)
     scored = pooled(folds)[0]
     tested = np.unique(groups[scored])
-    step = max(1, _WEIGHTS_A_CHUNK // len(labels))
+    step = max(_FEWEST_A_CHUNK, _WEIGHTS_A_CHUNK // len(labels))
+
+    repeats = [
+        (target.calls(labels[rows], probabilities), np.searchsorted(tested, groups[rows]))
+        for rows, probabilities in _by_repeat(folds)
+    ]
 
     def averaged(draws: np.ndarray) -> dict[str, np.ndarray]:
-        each = [
-            target.metrics(labels[rows], probabilities, draws.take(np.searchsorted(tested, groups[rows]), 1), only)
-            for rows, probabilities in repeats
-        ]
+        by_patient = np.ascontiguousarray(draws.T, float)
+        each = [metric_values(Outcomes(calls, by_patient[patients].T), only) for calls, patients in repeats]
         return {metric: np.mean([scores[metric] for scores in each], 0) for metric in each[0]}
 
     def resampled(start: int) -> dict[str, np.ndarray]:
         return averaged(_draws(len(tested), start, min(step, REPLICATES - start)))
 
+    found = averaged(np.ones((1, len(tested))))  # First, so that the threads share what the calls keep.
     starts = range(0, REPLICATES, step)
     chunks = list((parallel.thread_map if len(starts) > 1 else map)(resampled, starts))
-    behind = _patients_behind(labels[scored], groups[scored], target.classes)
-    fewest = min(filter(None, behind.values()))
+    behind = _patients_behind(labels[scored], groups[scored], target)
+    fewest = min(filter(None, behind.values()), default=0)
     return {
         metric: Estimate(
             float(value[0]), np.concatenate([chunk[metric] for chunk in chunks]), behind.get(metric, fewest)
         )
-        for metric, value in averaged(np.ones((1, len(tested)), np.int32)).items()
+        for metric, value in found.items()
     }
 
 
@@ -102,12 +109,11 @@ def _draws(patients: int, seed: int, replicates: int) -> np.ndarray:
     return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.int32)
 
 
-def _patients_behind(labels: np.ndarray, groups: np.ndarray, classes: Sequence[str]) -> dict[str, int]:
+def _patients_behind(labels: np.ndarray, groups: np.ndarray, target: Target) -> dict[str, int]:
     """For the metrics that are a plain share of some images. The others rest on the smallest class."""
-    among = {"accuracy": labels >= 0}
-    for index, name in enumerate(classes):
-        own = labels == index
-        shares = {"sensitivity": own, "miss_rate": own, "specificity": ~own, "accuracy": labels >= 0}
+    among = {"accuracy": target.is_used(labels)}
+    for name, has, lacks in zip(target.classes, target.has(labels).T, target.lacks(labels).T):
+        shares = {"sensitivity": has, "miss_rate": has, "specificity": lacks, "accuracy": has | lacks}
         among |= {of_class(metric, name): rows for metric, rows in shares.items()}
     return {metric: len(np.unique(groups[rows])) for metric, rows in among.items()}
 
@@ -115,14 +121,3 @@ def _patients_behind(labels: np.ndarray, groups: np.ndarray, classes: Sequence[s
 def by_fold(folds: Sequence[FoldScores], labels: np.ndarray, target: Target, metric: str, name: str) -> np.ndarray:
     """`metric` is a row of the table of metrics, and `name` one of the values that it gives."""
     return np.array([values([fold], labels, target, [metric])[name] for fold in folds])
-
-
-def by_chance(folds: Sequence[FoldScores], labels: np.ndarray, target: Target, metric: str, name: str) -> float:
-    """What the same predictions would score if they had nothing to do with the labels."""
-    rows, probabilities = pooled(folds)
-    present, counts = np.unique(labels[rows], return_counts=True)
-    # Every prediction meets every label, as often as that label occurs.
-    every_label, weights = np.repeat(present, len(rows)), np.repeat(counts / len(rows), len(rows))
-    return float(
-        target.metrics(every_label, np.tile(probabilities, (len(present), 1)), weights[None], [metric])[name][0]
-    )

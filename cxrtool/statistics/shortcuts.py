@@ -5,6 +5,7 @@ import numpy as np
 from cxrtool.imaging.formats import FORMATS
 from cxrtool.imaging.resize import to_squares
 from cxrtool.store.dataset_record import Samples
+from cxrtool.target import MultiLabel, Target
 
 CONTROL = "lungs_removed"
 DESCRIPTIONS = {
@@ -32,8 +33,19 @@ def features(small: np.ndarray, samples: Samples) -> dict[str, np.ndarray]:
     }
 
 
-def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """Class probabilities for `test`, with the classes weighted equally."""
+def predict(
+    name: str, target: Target, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, test: np.ndarray
+) -> np.ndarray:
+    """Probabilities for `test`, from a baseline fitted on these rows with the classes weighted equally."""
+    if not isinstance(target, MultiLabel):
+        return _predict(name, features, rows, labels, test)
+    probabilities = np.full((len(test), len(target.classes)), 0.5)
+    for each in target.one_by_one(labels):
+        probabilities[:, each.column] = _predict(name, features, rows[each.rows], each.labels, test)[:, 1]
+    return probabilities
+
+
+def _predict(name: str, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
 
@@ -45,7 +57,7 @@ def fit_and_predict(name: str, training: np.ndarray, labels: np.ndarray, test: n
             for label in range(classes)
         ]
     )
-    training, labels = training[kept], labels[kept]
+    training, labels = features[rows[kept]], labels[kept]
     if name in ("thumbnail", CONTROL):
         mean, spread = training.mean(0), training.std(0) + 1e-6
         training, test = (training - mean) / spread, (test - mean) / spread

@@ -20,13 +20,13 @@ def threshold_for(positives: np.ndarray, sensitivity: float) -> float:
 
 
 def cross_fitted(
-    folds: Sequence[FoldScores], labels: np.ndarray, groups: np.ndarray, positive: int, sensitivity: float
+    folds: Sequence[FoldScores], is_positive: np.ndarray, groups: np.ndarray, positive: int, sensitivity: float
 ) -> list[float]:
     """Each fold's, from other patients' test scores in the other folds. NaN where there are none."""
     thresholds = []
     for fold in folds:
         same_repeat = [other for other in folds if other.repeat == fold.repeat]
         rows, probabilities = pooled(same_repeat if len(same_repeat) > 1 else folds)
-        usable = (labels[rows] == positive) & ~np.isin(groups[rows], groups[fold.rows])
+        usable = is_positive[rows] & ~np.isin(groups[rows], groups[fold.rows])
         thresholds.append(threshold_for(probabilities[usable, positive], sensitivity))
     return thresholds

@@ -13,7 +13,8 @@ from cxrtool import parallel
 from cxrtool.errors import CxrError, Damaged, UsageError
 from cxrtool.imaging.levels import to_float
 from cxrtool.messages import listing
-from cxrtool.store.dataset_record import DatasetRecord, Samples, Shard
+from cxrtool.sources import findings
+from cxrtool.store.dataset_record import UNUSED, DatasetRecord, Samples, Shard
 from cxrtool.store.entry import Entry
 from cxrtool.store.handle import Handle
 from cxrtool.store.names import NamedRecord, Names
@@ -101,12 +102,14 @@ class Dataset(Handle):
     @property
     def patient_warning(self) -> str:
         """Empty when every image has a patient id."""
-        risk = "so one patient's images can be in both training and test."
+        risk = f"the split is by {self.record.smallest_unit}, so one patient's images can be in both training and test."
         if not self.record.patients:
-            return f"There are no patient ids: the split is by image, {risk}"
+            return f"There are no patient ids: {risk}"
         unknown = [f"{own.unknown:,} of {name}" for name, own in self.record.counts.items() if own.unknown]
+        if self.record.is_multi_label and (without := self.samples["patient"].count("")):
+            unknown = [f"{without:,} in all"]
         if unknown:
-            return f"Some images have no patient id ({listing(unknown)}): for them the split is by image, {risk}"
+            return f"Some images have no patient id ({listing(unknown)}): for them {risk}"
         return ""
 
     @property
@@ -124,9 +127,23 @@ class Dataset(Handle):
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """Each image's index into `classes`."""
+        """Each image's index into `classes`. With several findings it is `(N, classes)`: 1, 0, or -1 where ignored."""
         index = {name: position for position, name in enumerate(self.classes)}
-        return np.array([index[label] for label in self.samples["label"]])
+        if not self.record.is_multi_label:
+            return np.array([index[label] for label in self.samples["label"]])
+        labels = np.zeros((len(self), len(index)), np.int8)
+        for value, texts in ((1, self.samples["label"]), (UNUSED, self.samples["ignored"])):
+            for row, text in enumerate(texts):
+                for name in findings.parted(text):
+                    labels[row, index[name]] = value
+        return labels
+
+    @cached_property
+    def scans(self) -> np.ndarray:
+        """For each image, the row of its scan's first slice. Where there are no scans, that is its own row."""
+        first: dict[object, int] = {}
+        names = self.samples.get("scan") or range(len(self))
+        return np.array([first.setdefault(name, row) for row, name in enumerate(names)])
 
     def __len__(self) -> int:
         return sum(shard.count for shard in self.shards)

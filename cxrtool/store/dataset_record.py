@@ -6,6 +6,8 @@ from cxrtool.imaging.formats import Window
 from cxrtool.records import Record
 from cxrtool.sources.accounting import LeftOut, Mapped
 
+UNUSED = -1  # In place of a label, or of a finding's cell, that is no part of a study.
+
 
 class Shard(Record, frozen=True):
     key: str
@@ -19,6 +21,8 @@ class ClassCount(Record, frozen=True):
     patients: int
     unknown: int  # Images without a patient id.
     balanced: int  # Images in balanced shards.
+    ignored: int = 0  # Images in which this finding is ignored.
+    scans: int = 0
 
 
 class DatasetRecord(Record, frozen=True):
@@ -41,6 +45,14 @@ class DatasetRecord(Record, frozen=True):
     ct_slices: int | None = None
     decisions: tuple[str, ...] = ()  # Sentences on where the labels and the patient ids came from.
     cautions: tuple[str, ...] = ()  # Sentences on pixels that were not what their headers declared.
+    is_multi_label: bool = False  # The classes are then findings, of which an image has any number.
+    scans: int = 0  # Unless it is 0, every image is a slice of one.
+    is_labelled_by_scan: bool = False  # All slices of a scan then have its label, whatever each of them shows.
+
+    @property
+    def smallest_unit(self) -> str:
+        """That a split may deal."""
+        return "scan" if self.scans else "image"
 
 
 class Samples(TypedDict):
@@ -48,7 +60,9 @@ class Samples(TypedDict):
 
     source: list[str]
     file: list[str]
-    label: list[str]
+    label: list[str]  # Findings are joined by |.
+    ignored: NotRequired[list[str]]  # The findings that count neither as present nor as absent.
+    scan: NotRequired[list[str]]  # Its name. A scan's slices follow each other, from head to foot.
     split: list[str]  # The dataset's own mark: train, val, test or none.
     patient: list[str]
     ids: list[list[tuple[str, str]]]  # All the ids known for its picture, as scope and id.

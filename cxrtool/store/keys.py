@@ -18,7 +18,7 @@ class Stage:
 # Raise a stage's version whenever its output changes. A dataset is known by its content, so all the others follow
 # whatever ingest changes. Each decomposition and model has a version of its own, in its registry.
 STAGES = {
-    "ingest": Stage(3),
+    "ingest": Stage(4),
     "duplicates": Stage(1),
     "splits": Stage(1, ("duplicates",)),
     "kinds": Stage(1),  # The recogniser.

@@ -16,7 +16,8 @@ from cxrtool.records import Record, parse, to_json
 from cxrtool.store import disk
 from cxrtool.store.locks import Busy, locked
 
-FORMAT = 2  # It adds regions and recalibrations, which a reader of format 1 would ignore. Format 1 is read unchanged.
+# Each format adds what an earlier reader would misread, and reads the earlier ones unchanged.
+FORMAT = 3
 
 # The workspace may be a folder that the user works in too, so only what has these names is ever removed.
 _KEY = r"[0-9a-f]{32}(?:-\d+)*"

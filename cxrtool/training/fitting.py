@@ -16,7 +16,7 @@ from cxrtool.models.build import build_listed, build_users
 from cxrtool.records import parse
 from cxrtool.store.disk import write_json
 from cxrtool.store.keys import key_of
-from cxrtool.training import loop, search
+from cxrtool.training import loop, scans, search
 from cxrtool.training.examples import Examples
 from cxrtool.training.heads import deep_svm
 from cxrtool.training.heads.head import Goal
@@ -46,7 +46,11 @@ def fit_network(lesson: Lesson, scratch: Path, on_share: Callable[[float], None]
     checkpoint = scratch / f"checkpoint-{loading.backend().NAME}.npz"
     fitted = _fit(lesson, modes, ~held, held, schedule, checkpoint, lambda epoch: on_epoch(searching + epoch))
     fitted = replace(fitted, search=trials)
-    return _with_svms(lesson, fitted) if lesson.recipe.spec.svm else fitted
+    if lesson.recipe.spec.svm:
+        return _with_svms(lesson, fitted)
+    if lesson.is_by_scan:
+        return replace(fitted, pooling=scans.fit_pooling(lesson, _outputs(lesson, fitted, lesson.rows)))
+    return fitted
 
 
 def _search(lesson: Lesson, saved: Path, on_epoch: Callable[[int], None]) -> tuple[Trial, ...]:
@@ -59,8 +63,11 @@ def _search(lesson: Lesson, saved: Path, on_epoch: Callable[[int], None]) -> tup
         """Balanced accuracy, with each image counted by its probability, which is less noisy than by right or wrong."""
         if str(modes) not in known:
             logits = _outputs(lesson, _fit(lesson, modes, ~held, np.zeros_like(held), brief), lesson.rows[held])
-            right = target.likelihoods(logits, lesson.labels[held])
-            known[str(modes)] = float(np.average(right, weights=target.weights(lesson.labels[held], balance=True)))
+            labels = lesson.labels[held]
+            if lesson.is_by_scan:
+                labels, logits = scans.by_scan(lesson.at(np.flatnonzero(held)), logits)
+            right = target.likelihoods(logits, labels)
+            known[str(modes)] = float(np.average(right, weights=target.weights(labels, balance=True)))
             write_json(saved, known)
             on_epoch(len(known) * brief.epochs)
         return known[str(modes)]
@@ -102,20 +109,27 @@ def _outputs(lesson: Lesson, fitted: Fitted, rows: np.ndarray) -> np.ndarray:
 def _with_svms(lesson: Lesson, fitted: Fitted) -> Fitted:
     assert fitted.network
     fitted, svm = replace(fitted, network=fitted.network.trunk), lesson.recipe.svm
-    features = _outputs(lesson, fitted, lesson.rows)
-    goal = Goal(lesson.target, lesson.labels, lesson.inner_folds(), lesson.recipe.balance)
-    deep = deep_svm.fit(features, goal, np.random.default_rng(lesson.seed), svm.svm_layers, svm.svm_units)
-    plain = deep_svm.fit(features, goal, np.random.default_rng(lesson.seed))
-    return replace(fitted, head=deep, other_heads={PLAIN_SVM: plain})
+    features, rows, pooling = _outputs(lesson, fitted, lesson.rows), lesson.rows, None
+
+    def fit(part: Lesson, *depth: int) -> deep_svm.SvmHead:
+        goal = Goal(part.target, part.labels, part.inner_folds(), part.recipe.balance)
+        return deep_svm.fit(features[np.searchsorted(rows, part.rows)], goal, np.random.default_rng(part.seed), *depth)
+
+    def score(part: Lesson, held: np.ndarray) -> np.ndarray:
+        return fit(part, svm.svm_layers, svm.svm_units).logits(features[np.searchsorted(rows, held)])
+
+    if lesson.is_by_scan:
+        lesson, pooling = scans.search(lesson, score)
+    deep = fit(lesson, svm.svm_layers, svm.svm_units)
+    return replace(fitted, head=deep, other_heads={PLAIN_SVM: fit(lesson)}, pooling=pooling)
 
 
 def _trainer(lesson: Lesson, channels: int) -> Trainer:
     """At its first weights. Compiling takes seconds, so a process keeps its latest trainers."""
     recipe = lesson.recipe
     fresh = _untrained(lesson, channels)
-    key = key_of(
-        recipe.model, recipe.version, recipe.settings, recipe.backbones, fresh.input_shape, len(lesson.target.classes)
-    )
+    outputs = len(lesson.target.classes), lesson.target.is_multi_label
+    key = key_of(recipe.model, recipe.version, recipe.settings, recipe.backbones, fresh.input_shape, outputs)
     _trainers[key] = trainer = _trainers.pop(key, None) or Trainer(fresh, recipe.schedule, lesson.target)
     if len(_trainers) > _MOST_TRAINERS:
         del _trainers[next(iter(_trainers))]
@@ -128,7 +142,7 @@ def _untrained(lesson: Lesson, channels: int) -> Any:
     keras.utils.set_random_seed(int(np.random.default_rng(lesson.seed).integers(2**31)))
     shape = (recipe.input.size, recipe.input.size, channels)
     if plugin := recipe.plugin(lesson.trust):
-        return build_users(plugin, shape, classes, recipe.settings)
+        return build_users(plugin, shape, classes, recipe.settings, lesson.target.is_multi_label)
     if not recipe.backbones:
         return build_listed(recipe.spec, shape, classes, recipe.settings)
     (backbone,) = recipe.backbones

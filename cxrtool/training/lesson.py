@@ -1,7 +1,7 @@
 """What fitting is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from cxrtool.errors import CxrError
 from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.preprocessing.preprocessor import Preprocessor
 from cxrtool.splitting.dealing import deal, inner_folds
+from cxrtool.statistics.pooling import Pooling
 from cxrtool.target import Target
 from cxrtool.training.heads.head import Head
 from cxrtool.training.recipe import Recipe
@@ -34,16 +35,27 @@ class Lesson:
     groups: np.ndarray
     seed: tuple[int, ...]
 
+    @property
+    def is_by_scan(self) -> bool:
+        return self.components.dataset.record.is_labelled_by_scan
+
+    @property
+    def scans(self) -> np.ndarray:
+        return self.components.dataset.scans[self.rows]
+
+    def at(self, positions: np.ndarray) -> Lesson:
+        return replace(self, rows=self.rows[positions], labels=self.labels[positions], groups=self.groups[positions])
+
     def inner_folds(self) -> np.ndarray:
         # A class with a single patient cannot be split by patient. The test fold stays untouched either way.
-        for groups in (self.groups, self.rows):
-            if (folds := inner_folds(self.labels, groups, 3, self.seed)) is not None:
+        for groups in (self.groups, self.scans, self.rows):
+            if (folds := inner_folds(self.target, self.labels, groups, 3, self.seed)) is not None:
                 return folds
         raise CxrError(f"{self.recipe.model} needs two images of every class in each training fold. Use more --folds.")
 
     def set_aside(self, share: float) -> np.ndarray:
         """Which of the rows are kept for validation."""
-        parts = deal(self.labels, self.groups, [1 - share, share], self.seed)
+        parts = deal(self.target, self.labels, self.groups, [1 - share, share], self.seed)
         if parts is None:
             raise CxrError(
                 "A class has too few patients to set some aside for validation inside a training fold. "
@@ -63,3 +75,4 @@ class Fitted:
     history: tuple[Epoch, ...] = ()
     search: tuple[Trial, ...] = ()
     precision: str = "float32"
+    pooling: Pooling | None = None  # Where the labels are of scans.

@@ -12,11 +12,13 @@ from cxrtool.errors import CxrError
 from cxrtool.messages import OnProgress
 from cxrtool.records import parse, to_json
 from cxrtool.store.disk import replacing
-from cxrtool.training import augment
+from cxrtool.training import augment, scans
 from cxrtool.training.examples import Examples
 from cxrtool.training.lesson import Lesson
 from cxrtool.training.schedule import Epoch, Schedule, best_epoch
 from cxrtool.training.trainer import Trainer, assign, values
+
+_SHARE_ON_ALL_SLICES = 0.25  # Of the epochs.
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,19 @@ def fit(trainer: Trainer, task: Task, checkpoint: Path | None = None, on_epoch: 
     """Leaves the trained weights in the trainer: the last epoch's, or with `patience` the best one's."""
     lesson, schedule = task.lesson, task.schedule
     history, best = _resume(trainer, checkpoint)
-    read = task.examples.reader(lesson.rows[task.training], bool(loading.gpus()))
-    labels = lesson.labels[task.training].astype(np.int32)
+    training, balance = lesson.at(np.flatnonzero(task.training)), lesson.recipe.balance
+    read = task.examples.reader(training.rows, bool(loading.gpus()))
     size = trainer.twin.input_shape[1]
     while not schedule.is_finished(history):
         started = time.perf_counter()
         random = np.random.default_rng([*lesson.seed, len(history)])
-        batches = lesson.target.draw_batches(labels, schedule.batch_size, lesson.recipe.balance, random)
+        taught = _slices_to_teach(trainer, task, training, len(history), random) if lesson.is_by_scan else training
+        positions = np.searchsorted(training.rows, taught.rows)
+        labels = lesson.target.for_training(taught.labels, balance)
+        batches = lesson.target.draw_batches(taught.labels, schedule.batch_size, balance, random)
         rates = schedule.learning_rates(history, len(batches))
         reports = trainer.run_epoch(
-            (np.array(rate), (read(batch), labels[batch], augment.draw(schedule, len(batch), size, random)))
+            (np.array(rate), (read(positions[batch]), labels[batch], augment.draw(schedule, len(batch), size, random)))
             for rate, batch in zip(rates, batches)
         )
         loss, accuracy = np.mean([np.asarray(report) for report in reports], 0).tolist()
@@ -61,13 +66,22 @@ def fit(trainer: Trainer, task: Task, checkpoint: Path | None = None, on_epoch: 
     return history
 
 
+def _slices_to_teach(trainer: Trainer, task: Task, training: Lesson, epoch: int, random: np.random.Generator) -> Lesson:
+    """A network must have learned something before its scores can pick the slices."""
+    if epoch < _SHARE_ON_ALL_SLICES * task.schedule.epochs:
+        return scans.spread(training, random)
+    logits = task.examples.through(trainer.network(), training.rows)
+    return scans.focused(training, scans.fit_pooling(training, logits), logits, random)
+
+
 def _validate(trainer: Trainer, task: Task) -> tuple[float, float]:
     """The loss and the balanced accuracy."""
-    lesson, labels = task.lesson, task.lesson.labels[task.validation]
-    logits = task.examples.through(trainer.network(), lesson.rows[task.validation])
-    return lesson.target.log_loss(logits, labels, lesson.recipe.balance), lesson.target.balanced_accuracy(
-        labels, logits
-    )
+    lesson, network = task.lesson.at(np.flatnonzero(task.validation)), trainer.network()
+    target, labels, logits = lesson.target, lesson.labels, task.examples.through(network, lesson.rows)
+    if lesson.is_by_scan:
+        labels, logits = scans.by_scan(lesson, logits)
+    accuracy = target.balanced_accuracy(labels, target.probabilities(logits))
+    return target.log_loss(logits, labels, lesson.recipe.balance), accuracy
 
 
 def _save(path: Path, history: list[Epoch], state: list[np.ndarray], best: list[np.ndarray]) -> None:

@@ -17,6 +17,8 @@ from cxrtool.records import Record
 from cxrtool.settings import Settings
 from cxrtool.training.schedule import Schedule
 
+MOST_FOR_REGRESSIONS = 10_000  # Each finding has a logistic regression of its own, with all its images in memory.
+
 
 class FrozenSettings(Record, frozen=True):
     grid: int
@@ -91,9 +93,8 @@ class Recipe(Record, frozen=True):
     def on_the_lungs(self) -> Recipe:
         return replace(self, input=replace(self.input, region="lungs", segmenter=lungs.VERSION))
 
-    def for_other_pictures(self, given: Settings) -> Recipe:
-        """With its model's defaults for what is no frontal X-ray, except for the `given` settings."""
-        defaults = self.spec.unless_x_rays
+    def with_defaults(self, defaults: Settings, given: Settings) -> Recipe:
+        """With other defaults for all but the `given` settings."""
         open_keys = (defaults.keys() & self.settings.keys()) - given.keys()
         return replace(self, settings=self.settings | {key: defaults[key] for key in open_keys})
 

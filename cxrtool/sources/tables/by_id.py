@@ -52,7 +52,7 @@ class IdIndex:
             **dict.fromkeys(roles.patients, "patient"),
             **dict.fromkeys(roles.aliases, "id"),
             **dict.fromkeys(roles.cases, "case"),
-            **dict.fromkeys(roles.exams, "exam"),
+            **{column: "series" if "series" in column.lower() else "exam" for column in roles.exams},
             **dict.fromkeys(filter(None, (roles.file, *roles.ids)), "id"),
             **dict.fromkeys(roles.dates, "date"),
         }
@@ -69,7 +69,7 @@ class IdIndex:
         return keys
 
     def _options(self, column: str, role: str, values: set[str], is_second: bool) -> list[Key]:
-        keys = {value: folder_keys.of_value(value, role) for value in values}
+        keys = {value: folder_keys.of_value(value, "exam" if role == "series" else role) for value in values}
 
         def among(places: Sequence[Place]) -> list[Key]:
             found = (Key(column, place, place.find(keys)) for place in places if role in place.roles)

@@ -1,7 +1,7 @@
 """The tables that describe each source: those that the user named, and those that lie inside it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +15,7 @@ from cxrtool.sources.choices import Choices
 from cxrtool.sources.files import File, archive_stem, clean_name, file_on_disk
 from cxrtool.sources.source import Source, search_path
 from cxrtool.sources.tables import grids
+from cxrtool.sources.tables.finding_cells import with_finding_columns
 from cxrtool.sources.tables.matching import Joined, Matcher, join_through
 from cxrtool.sources.tables.reading import NoTable, read_tables
 from cxrtool.sources.tables.table import Table
@@ -68,7 +69,7 @@ def _describe(sources: Sequence[Source], files: Sequence[_Named], choices: Choic
     patient_of = partial(search_path, choices.patient_pattern) if choices.patient_pattern else None
     together = Matcher([image for source in sources for image in source.images], patient_of)
     chosen = choices.columns | ({"label": ""} if choices.labels_in_paths else {})
-    sheets = {file: read_tables(file.name, file.data, chosen, together.is_file) for file in files}
+    sheets = {file: _tables_in(file.name, file.data, chosen, together, choices) for file in files}
     if files:
         _require_columns([table for own in sheets.values() for table in own], choices)
     named = {file: [together.join(table, file.home) for table in own] for file, own in sheets.items()}
@@ -96,6 +97,11 @@ def _describe(sources: Sequence[Source], files: Sequence[_Named], choices: Choic
             [each.table for each in found if not each.rows],
         )
     return tables
+
+
+def _tables_in(name: str, data: bytes, chosen: Mapping[str, str], matcher: Matcher, choices: Choices) -> list[Table]:
+    tables = read_tables(name, data, chosen, matcher.is_file)
+    return [with_finding_columns(table, "label" in chosen) for table in tables] if choices.multi_label else tables
 
 
 def _about(source: Source, joined: Sequence[Joined]) -> list[Joined]:
@@ -167,7 +173,7 @@ def _inside(source: Source, matcher: Matcher, choices: Choices, used: set[bytes]
         try:
             if (data := file.read()) in used:
                 continue
-            tables = read_tables(name, data, chosen, matcher.is_file)
+            tables = _tables_in(name, data, chosen, matcher, choices)
             # One with predictions is a model's output, such as cxrtool's own.
             sheets = [
                 matcher.join(table, source.folders_of(file.path))

@@ -20,7 +20,8 @@ _HEADER_FIELDS = {  # With the roles of the columns that each may match, its own
     "study_id": ("exam",),
     "date": ("date",),
     "study": ("exam", "case", "id"),
-    "series": ("exam", "id"),
+    "series": ("exam", "id", "series"),
+    "series_number": ("series",),
     "instance": ("id",),
 }
 
@@ -31,7 +32,7 @@ class Place:
 
     description: str
     images: dict[str, set[Image]]  # By key.
-    roles: Sequence[str] = ("patient", "case", "exam", "id", "date")
+    roles: Sequence[str] = ("patient", "case", "exam", "series", "id", "date")
     is_sure: bool = False  # It is known to hold ids, so nothing matches there by chance.
     depth: int | None = None  # For folders. Below 0 it counts up from the file.
 
@@ -76,7 +77,7 @@ class Places:
         for words in (1, 2, 3):
             start = re.compile(rf"[^\W_]+(?:[\W_]+[^\W_]+){{{words - 1}}}(?![^\W_])")
             by_start = self._by(found[0] if (found := start.match(stem)) else "" for stem in stems)
-            places.append(Place("the starts of the file names", by_start, ("patient", "case", "exam")))
+            places.append(Place("the starts of the file names", by_start, ("patient", "case", "exam", "series")))
         return places
 
     @cached_property
@@ -84,14 +85,18 @@ class Places:
         """Where a study's number or date may follow the patient's id."""
         words = [re.split(r"[_ .]+", formats.stem(image.file.name)) for image in self._images]
         return [
-            Place("the file names' later parts", self._by("".join(own[at : at + 1]) for own in words), ("exam", "date"))
+            Place(
+                "the file names' later parts",
+                self._by("".join(own[at : at + 1]) for own in words),
+                ("exam", "series", "date"),
+            )
             for at in (1, 2)
         ]
 
     @cached_property
     def _dicoms(self) -> list[Image]:
         def may_be_dicom(name: str) -> bool:
-            return not formats.is_image_name(name) or name.lower().endswith((".dcm", ".dicom", ".ima"))
+            return not formats.is_image_name(name) or name.lower().endswith(formats.DICOM_SUFFIXES)
 
         return [image for image in self._images if may_be_dicom(image.file.name)]
 

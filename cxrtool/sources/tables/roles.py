@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cxrtool.errors import CxrError
 from cxrtool.imaging.formats import is_image_name
 from cxrtool.messages import listing
+from cxrtool.options import split_list
 from cxrtool.sources import vocabulary
 from cxrtool.sources.spelling import label_key
 
@@ -52,7 +53,8 @@ SAMPLED_ROWS = 200
 class Roles:
     file: str | None = None
     label: str | None = None
-    one_hot: Sequence[str] = ()  # In place of `label`: a column for each class.
+    one_hot: Sequence[str] = ()  # In place of `label`: a column for each class or finding.
+    verdict: str | None = None  # Beside `label`: whether the row's finding is present.
     patients: Sequence[str] = ()
     cases: Sequence[str] = ()  # Numbers of patients or of examinations; the name does not say which.
     exams: Sequence[str] = ()
@@ -127,7 +129,7 @@ def from_header(
     ]
     about_files = [row for row in rows if file and is_image_name(row[file])]  # Not totals or units.
     if "label" in chosen:
-        listed = [named(free, name.strip()) for name in chosen["label"].split(",")]
+        listed = [named(free, name) for name in split_list([chosen["label"]])]
         one_hot = [found[0] for found in listed] if not label and all(listed) else []
     else:
         one_hot = [] if label else _one_hot(unexplained, about_files or rows)

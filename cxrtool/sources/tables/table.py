@@ -56,7 +56,7 @@ class Table:
     @cached_property
     def extras(self) -> list[str]:
         """The columns that are kept for subgroups and splits."""
-        taken = (self.roles.file, self.roles.label, *self.roles.one_hot, *self.roles.patients)
+        taken = (self.roles.file, self.roles.label, self.roles.verdict, *self.roles.one_hot, *self.roles.patients)
         return [column for column in self.columns if column not in taken]
 
     @cached_property

@@ -5,11 +5,12 @@ the next layer learns from scores that came from SVMs which never saw that row. 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from cxrtool.store.shards import in_batches
 from cxrtool.training.heads.head import Goal, Standardiser
 
 _MOST_ROWS = 3000  # An SVM's cost grows with the square of its rows.
@@ -50,7 +51,7 @@ class SvmHead:
     def logits(self, features: np.ndarray) -> np.ndarray:
         inputs = self.standardiser(features)
         for layer in self.layers:
-            inputs = layer(inputs)
+            inputs = np.vstack([layer(batch) for batch in in_batches(inputs, _MOST_ROWS)])
         return self.sharpness * inputs
 
     def slopes(self, features: np.ndarray, mix: np.ndarray) -> np.ndarray:
@@ -61,10 +62,8 @@ class SvmHead:
 
 def fit(features: np.ndarray, goal: Goal, random: np.random.Generator, hidden: int = 0, units: int = 0) -> SvmHead:
     if len(features) > _MOST_ROWS:
-        cells = goal.labels * (goal.folds.max() + 1) + goal.folds
-        each = _MOST_ROWS // len(np.unique(cells))
-        kept = np.concatenate([random.permutation(np.flatnonzero(cells == cell))[:each] for cell in np.unique(cells)])
-        features, goal = features[kept], replace(goal, labels=goal.labels[kept], folds=goal.folds[kept])
+        kept = _sample(goal, random)
+        features, goal = features[kept], goal.at(kept)
     standardiser = Standardiser.fit([features])
     inputs, layers = standardiser(features), []
     for depth in range(hidden + 1):
@@ -82,6 +81,14 @@ def fit(features: np.ndarray, goal: Goal, random: np.random.Generator, hidden: i
     return SvmHead(standardiser, layers, goal.sharpness(inputs))
 
 
+def _sample(goal: Goal, random: np.random.Generator) -> np.ndarray:
+    if goal.target.is_multi_label:
+        return goal.target.sample(goal.labels, _MOST_ROWS, goal.balance, random)
+    cells = goal.labels * (goal.folds.max() + 1) + goal.folds
+    each = _MOST_ROWS // len(np.unique(cells))
+    return np.concatenate([random.permutation(np.flatnonzero(cells == cell))[:each] for cell in np.unique(cells)])
+
+
 def _kernel(first: np.ndarray, second: np.ndarray, metric: np.ndarray) -> np.ndarray:
     exponent = 2 * (first * metric) @ second.T
     exponent -= (first**2 @ metric)[:, None]
@@ -97,10 +104,14 @@ def _fit_unit(kernel: np.ndarray, goal: Goal) -> tuple[np.ndarray, ...]:
 
     def solve(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         coefficients, biases = np.zeros((len(labels), classes)), np.zeros(classes)
-        among, weights = kernel[np.ix_(rows, rows)], goal.target.weights(labels[rows], goal.balance)
-        for label in range(classes):
-            svm = SVC(C=_PENALTY, kernel="precomputed").fit(among, labels[rows] == label, weights)
-            coefficients[rows[svm.support_], label], biases[label] = svm.dual_coef_[0], svm.intercept_[0]
+        has, is_known = goal.target.has(labels[rows]), goal.target.is_known(labels[rows])
+        weights = goal.target.weights(labels[rows], goal.balance)
+        weights = np.ones(has.shape) if weights is None else np.broadcast_to(weights.reshape(len(rows), -1), has.shape)
+        for label in np.flatnonzero(goal.target.is_scorable(labels[rows])):
+            known = is_known[:, label]
+            among = kernel[np.ix_(rows[known], rows[known])]
+            svm = SVC(C=_PENALTY, kernel="precomputed").fit(among, has[known, label], weights[known, label])
+            coefficients[rows[known][svm.support_], label], biases[label] = svm.dual_coef_[0], svm.intercept_[0]
         return coefficients, biases
 
     held_out = np.empty((len(labels), classes))

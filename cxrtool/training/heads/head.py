@@ -1,7 +1,7 @@
 """What all heads share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -28,6 +28,9 @@ class Goal:
     folds: np.ndarray
     balance: bool
 
+    def at(self, positions: np.ndarray) -> Goal:
+        return replace(self, labels=self.labels[positions], folds=self.folds[positions])
+
     def loss(self, logits: np.ndarray) -> float:
         return self.target.log_loss(logits, self.labels, self.balance)
 
@@ -43,11 +46,15 @@ class Standardiser:
 
     @classmethod
     def fit(cls, blocks: Sequence[np.ndarray], floor: float = 0.05) -> Standardiser:
+        mean = np.concatenate([block.mean(0, dtype=float) for block in blocks])
+        return cls.of_moments(mean, [block.std(0, dtype=float) for block in blocks], floor)
+
+    @classmethod
+    def of_moments(cls, mean: np.ndarray, deviations: Sequence[np.ndarray], floor: float) -> Standardiser:
         """Each feature to unit variance, then each block to one total, so that a wide one does not drown the rest."""
-        deviations = [block.std(0, dtype=float) for block in blocks]
         # The floor keeps a feature that hardly ever fires in training from exploding in a test.
-        scales = [(own + floor * own.mean() + 1e-9) * np.sqrt(len(own) * len(blocks)) for own in deviations]
-        return cls(np.concatenate([block.mean(0, dtype=float) for block in blocks]), np.concatenate(scales))
+        scales = [(own + floor * own.mean() + 1e-9) * np.sqrt(len(own) * len(deviations)) for own in deviations]
+        return cls(mean, np.concatenate(scales))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return (features - self.mean) / self.scale

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from cxrtool.target import MultiLabel
+from cxrtool.target.multi_label import ONE_FINDING
 from cxrtool.training.heads.head import Goal, Standardiser
 
 CENTRES = 2048
@@ -80,12 +82,17 @@ def _regress(features: np.ndarray, goal: Goal) -> tuple[np.ndarray, np.ndarray, 
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
+    if isinstance(goal.target, MultiLabel):
+        return _regress_findings(features, goal.target, goal)
+
     features, labels, folds = _LENGTH * features.astype(np.float32), goal.labels, goal.folds
 
     def regression() -> Any:
         return LogisticRegression(class_weight="balanced" if goal.balance else None, warm_start=True, max_iter=200)
 
     def solve(model: Any, strength: float, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        if len(np.unique(labels[rows])) < 2:  # An inner fold may hold every image of a rare finding.
+            return np.zeros((features.shape[1], 2)), np.zeros(2)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.set_params(alpha=1 / strength).fit(features[rows], labels[rows])
         sides = np.array([-0.5, 0.5]) if len(model.classes_) == 2 else 1.0
@@ -105,3 +112,14 @@ def _regress(features: np.ndarray, goal: Goal) -> tuple[np.ndarray, np.ndarray, 
     _, strength, factor = min(trials)
     weights, bias = solve(models[0], strength, slice(None))
     return _LENGTH * factor * weights, factor * bias, strength
+
+
+def _regress_findings(features: np.ndarray, target: MultiLabel, goal: Goal) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each finding chooses its own penalty. The strength is their median."""
+    weights, bias, strengths = np.zeros((features.shape[1], len(target.classes))), np.zeros(len(target.classes)), []
+    for each in target.one_by_one(goal.labels):
+        own = Goal(ONE_FINDING, each.labels, goal.folds[each.rows], goal.balance)
+        both_weights, both_biases, strength = _regress(features[each.rows], own)
+        weights[:, each.column], bias[each.column] = both_weights @ [-1, 1], both_biases @ [-1, 1]
+        strengths.append(strength)
+    return weights, bias, float(np.median(strengths))

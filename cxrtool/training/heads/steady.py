@@ -4,12 +4,13 @@ It is a ridge regression with a strong penalty, which is far stronger still alon
 when only an image's exposure changes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from cxrtool.statistics import recalibration
+from cxrtool.training.heads.feature_rows import Batch, FeatureRows
 from cxrtool.training.heads.head import Goal, Standardiser
 from cxrtool.training.heads.logistic import LogisticHead
 
@@ -18,30 +19,63 @@ FLOOR = 1.0
 STEADINESS = 30_000
 
 
-def fit(blocks: Sequence[np.ndarray], goal: Goal, penalty: float, moves: np.ndarray) -> LogisticHead:
+def fit(features: FeatureRows, goal: Goal, penalty: float, moves: np.ndarray) -> LogisticHead:
     """Each row of `moves` is what another exposure did to a training image's features."""
-    from sklearn.linear_model import Ridge
-
-    standardiser = Standardiser.fit(blocks, FLOOR)
-    features = np.hstack(blocks) - standardiser.mean.astype(np.float32)
-    length = np.linalg.norm(features.std(0) / standardiser.scale) + 1e-9
+    standardiser = Standardiser.of_moments(features.mean, features.deviations, FLOOR)
+    length = np.linalg.norm(np.concatenate(features.deviations) / standardiser.scale) + 1e-9
     standardiser = replace(standardiser, scale=standardiser.scale * length)
     squash = _squasher(moves / standardiser.scale * np.sqrt(STEADINESS / max(1, len(moves))))
-    features = squash(features / standardiser.scale.astype(np.float32))
     # Dividing by a class's share makes its weights point from the mean of all images to its own, however rare it is.
-    wanted = np.eye(len(goal.target.classes), dtype=np.float32)[goal.labels]
-    wanted /= wanted.mean(0)
+    has, is_known = goal.target.has(goal.labels), goal.target.is_known(goal.labels)
+    wanted = has * (is_known.sum(0) / np.maximum(has.sum(0), 1))
+    # One regression for each class without each inner fold, and last with all of them.
+    fits = goal.folds.max() + 2
+    is_used = np.hstack([is_known & (goal.folds != fold)[:, None] for fold in range(fits)])
+    ridges = _Ridges(features, standardiser.scale, squash, is_used)
+    weights, bias, scores = ridges.solve(np.tile(wanted, fits), penalty)
+    held_out = scores.reshape(len(scores), fits, -1)[np.arange(len(scores)), goal.folds]
+    calibration, whole = recalibration.fit(goal.target, goal.labels, held_out, goal.balance), slice(-has.shape[1], None)
+    weights = np.array(calibration.scale) * squash(weights[whole]).T
+    return LogisticHead(standardiser, weights, calibration.applied(bias[whole]), 1 / penalty)
 
-    def ridge(rows: np.ndarray) -> Ridge:
-        return Ridge(penalty * rows.sum(), solver="sparse_cg", tol=1e-5, copy_X=False).fit(features[rows], wanted[rows])
 
-    held_out = np.empty(wanted.shape)
-    for fold in range(goal.folds.max() + 1):
-        held_out[goal.folds == fold] = ridge(goal.folds != fold).predict(features[goal.folds == fold])
-    calibration = recalibration.fit(goal.target, goal.labels, goal.target.probabilities(held_out), goal.balance)
-    whole = ridge(np.ones(len(features), bool))
-    weights = calibration.scale * squash(whole.coef_.astype(float)).T
-    return LogisticHead(standardiser, weights, calibration.scale * whole.intercept_ + calibration.offsets, 1 / penalty)
+class _Ridges:
+    """Ridge regressions on the same features, each on its own rows. They share every pass over the features."""
+
+    def __init__(
+        self, features: FeatureRows, scale: np.ndarray, squash: Callable[[np.ndarray], np.ndarray], is_used: np.ndarray
+    ) -> None:
+        self._features, self._scale, self._squash = features, scale, squash
+        self._shares = (is_used / np.maximum(is_used.sum(0), 1)).astype(np.float32)
+
+    def solve(self, wanted: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights `(regressions, features)`, the biases, and every row's scores."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        means, offsets = self._sums(lambda batch: 1), (self._shares * wanted).sum(0)
+
+        def curvature(flat: np.ndarray) -> np.ndarray:
+            weights = flat.reshape(means.shape)
+            unscaled = self._unscaled(weights)
+            sums = self._sums(lambda batch: batch.centred @ unscaled)
+            return (sums - means * (means * weights).sum(1, keepdims=True) + penalty * weights).ravel()
+
+        pull = self._sums(lambda batch: wanted[batch.positions] - offsets)
+        solved, _ = cg(LinearOperator((means.size,) * 2, curvature, dtype=float), pull.ravel(), rtol=1e-5, maxiter=500)
+        weights = solved.reshape(means.shape)
+        bias, unscaled = offsets - (means * weights).sum(1), self._unscaled(weights)
+        return weights, bias, np.vstack([batch.centred @ unscaled for batch in self._features]) + bias
+
+    def _unscaled(self, weights: np.ndarray) -> np.ndarray:
+        """Changing the few weights is cheaper than changing the many features."""
+        return (self._squash(weights.astype(np.float32)) / self._scale).T.astype(np.float32)
+
+    def _sums(self, values: Callable[[Batch], np.ndarray | int]) -> np.ndarray:
+        """For each regression, the mean over its rows of their features times their values."""
+        sums = np.zeros((self._shares.shape[1], len(self._scale)), np.float32)
+        for batch in self._features:
+            sums += (self._shares[batch.positions] * values(batch)).astype(np.float32).T @ batch.centred
+        return self._squash((sums / self._scale).astype(np.float32)).astype(float)
 
 
 def _squasher(moves: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

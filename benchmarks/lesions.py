@@ -35,8 +35,14 @@ def plant(volume, millimetres, random):
     """A round mass of soft tissue inside a lung. Returns the slices that show it."""
     radius, side = random.uniform(*RADII_MM) / millimetres, volume.shape[1]
     while True:
-        first, (row, column) = random.integers(len(volume) - LESION_SLICES), random.integers(side // 5, -side // 5 + side, 2)
-        shown, distance = range(first, first + LESION_SLICES), np.hypot(*np.ogrid[-row : side - row, -column : side - column])
+        first, (row, column) = (
+            random.integers(len(volume) - LESION_SLICES),
+            random.integers(side // 5, -side // 5 + side, 2),
+        )
+        shown, distance = (
+            range(first, first + LESION_SLICES),
+            np.hypot(*np.ogrid[-row : side - row, -column : side - column]),
+        )
         around = volume[shown][:, distance < radius]
         if np.mean((around > -950) & (around < -600)) > 0.8:
             break
@@ -71,16 +77,27 @@ def main(data, workspace, scans, seed, model):
     folder = Path(workspace, f"lesions-{seed}")
     lesions = write_scans(data, folder, scans, seed)
     dataset = cxrtool.ingest(folder, workspace=workspace)
-    print("| Model | AUC by scan | With the plain mean of its slices | The first key slice shows the lesion |\n|---|---|---|---|")
+    print(
+        "| Model | AUC by scan | With the plain mean of its slices | The first key slice shows the lesion |\n|---|---|---|---|"
+    )
     for name in model or ["fusion"]:
         # The scans are all copies of one, so the default split would rightly keep them in one fold.
         run = cxrtool.train(dataset=dataset, model=name, split="patient")
         slices, (low, high) = run.predictions, run.intervals["macro_auc"]
         scan, probability = np.array(slices["scan"]), np.array(slices["p_lesion"])
-        plain = roc_auc_score([bool(own) for own in lesions.values()], [probability[scan == each].mean() for each in lesions])
+        plain = roc_auc_score(
+            [bool(own) for own in lesions.values()], [probability[scan == each].mean() for each in lesions]
+        )
         rows = cxrtool.report(run, unit="scan", no_heatmaps=True).predictions
-        found = [row["key_slices"].split("|")[0] in lesions[row["file"]] for row in rows if lesions[row["file"]] and row["run"] == run.name]
-        print(f"| {name} | {run.metrics['macro_auc']:.3f} ({low:.3f} to {high:.3f}) | {plain:.3f} | {sum(found)} of {len(found)} |", flush=True)
+        found = [
+            row["key_slices"].split("|")[0] in lesions[row["file"]]
+            for row in rows
+            if lesions[row["file"]] and row["run"] == run.name
+        ]
+        print(
+            f"| {name} | {run.metrics['macro_auc']:.3f} ({low:.3f} to {high:.3f}) | {plain:.3f} | {sum(found)} of {len(found)} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

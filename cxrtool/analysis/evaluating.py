@@ -17,7 +17,7 @@ from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.preprocessing.contents import remember_kinds, require_no_ct
 from cxrtool.preprocessing.features import FeatureCache
 from cxrtool.records import to_json
-from cxrtool.runs.evaluation import Evaluation, EvaluationRecord, Scored, Tested
+from cxrtool.runs.evaluation import VOTES_FILE, Evaluation, EvaluationRecord, Scored, Tested
 from cxrtool.runs.fold import SCORES_FILE
 from cxrtool.runs.run import Run
 from cxrtool.splitting import duplicates
@@ -64,7 +64,10 @@ def evaluate_run(
                 f"Nothing is left to score: every image of {dataset.name} is a training image or of a training patient."
                 + (advice if tested.same_patient and not matching.separate_patients else "")
             )
-        probabilities = run.split.target.merged(_score(model, dataset, rows), target)
+        by_fold = _score(model, dataset, rows)
+        probabilities = run.split.target.merged(by_fold.mean(1), target)
+        if model.poolings():
+            np.save(folder / VOTES_FILE, by_fold.swapaxes(0, 1))
         np.savez(folder / SCORES_FILE, **Scored(labels, patients, probabilities)._asdict())
         (folder / VALUE).write_text(to_json(tested))
 
@@ -99,15 +102,18 @@ def _check_kinds(run: Run, dataset: Dataset) -> None:
 
 
 def _score(model: TrainedModel, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """`(rows, folds, classes)`."""
     caches, parts = _cached_features(model, dataset), []
 
     def from_features(features: np.ndarray) -> np.ndarray:
-        return np.mean([each.probabilities(features) for each in model.predictors()], 0)
+        return np.stack([each.probabilities(features) for each in model.predictors()], 1)
 
     with progress("Scoring", len(rows)) as bar:
         for batch in in_batches(rows, 512):
             parts.append(
-                through(from_features, caches, batch) if caches else model.predict(dataset.images(batch), force=True)
+                through(from_features, caches, batch)
+                if caches
+                else model.predict_by_fold(dataset.images(batch), force=True)
             )
             bar.update(len(batch))
     return np.concatenate(parts)

@@ -100,7 +100,7 @@ def _draw(order: _Order) -> None:
             with model.preprocessor.preparing() as prepare:
                 prepared = prepare(image[None])
             called = np.array([call.about])
-            labels = model.trained_classes(model.as_trained(prepared, predictors), called, order.target)
+            labels = model.trained_classes(model.by_fold(prepared, predictors).mean(1), called, order.target)
             (found,) = explainer.explain([image], prepared, labels, predictors)
             shape = samples["height"][call.row], samples["width"][call.row]
             (folder / f"{number}.png").write_bytes(overlay(image, found.heat, shape, 256))

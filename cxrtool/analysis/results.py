@@ -1,11 +1,14 @@
 """The stored scores of runs and evaluations."""
 
+from collections.abc import Iterator
+
 from cxrtool.reporting.scores import Cohort, External, RunScores, Scores
 from cxrtool.runs.evaluation import Evaluation, Scored
 from cxrtool.runs.fold import OWN_SCORES
 from cxrtool.runs.run import Run
 from cxrtool.splitting.split import Split
 from cxrtool.statistics.intervals import FoldScores
+from cxrtool.statistics.pooling import Vote
 from cxrtool.store.dataset import Dataset
 from cxrtool.target import target_for
 
@@ -17,18 +20,20 @@ def cohort_of(dataset: Dataset, split: Split) -> Cohort:
 def scores_of(run: Run, cohort: Cohort | None = None) -> list[RunScores]:
     """The run's own, then those of its variants. Runs on one split may share a cohort."""
     cohort = cohort or cohort_of(run.dataset, run.split)
-    stored = [fold.scores() for fold in run.folds]
-    poolings = [[fold.record.pooling] if run.record.recipe and fold.record.pooling else [] for fold in run.folds]
+    stored, training = [fold.scores() for fold in run.folds], [fold.record for fold in run.folds if run.record.recipe]
+    poolings = [fold.pooling for fold in training] or [None] * len(stored)
+
+    def folds(head: str) -> Iterator[FoldScores]:
+        for place, (rows, by_head), pooling in zip(run.split.places, stored, poolings):
+            yield FoldScores(*place, rows, by_head[head], votes=[Vote(pooling, by_head[head])] if pooling else ())
+
     return [
         RunScores(
             run.name if head == OWN_SCORES else f"{run.name}/{head}",
             cohort,
-            [
-                FoldScores(*place, rows, by_head[head], poolings=own)
-                for place, (rows, by_head), own in zip(run.split.places, stored, poolings)
-            ],
+            list(folds(head)),
             run.record,
-            [fold.record for fold in run.folds if run.record.recipe],
+            training,
             is_variant=head != OWN_SCORES,
         )
         for head in stored[0][1]
@@ -48,8 +53,7 @@ def external_cohort(evaluation: Evaluation) -> Cohort:
 
 def external_scores(evaluation: Evaluation, cohort: Cohort | None = None) -> RunScores:
     cohort, internal = cohort or external_cohort(evaluation), scores_of(evaluation.run)[0]
-    poolings = [pooling for fold in internal.folds for pooling in fold.poolings]
-    folds, local = [FoldScores(1, 1, cohort.rows, evaluation.scored.probabilities, poolings=poolings)], None
+    folds, local = [FoldScores(1, 1, cohort.rows, evaluation.scored.probabilities, votes=evaluation.votes)], None
     if cohort.local and evaluation.local:
         local = Scores(
             evaluation.name, cohort.local, [FoldScores(1, 1, cohort.local.rows, evaluation.local.probabilities)]

@@ -24,6 +24,7 @@ from cxrtool.messages import count, progress, warn
 from cxrtool.sources import layout
 from cxrtool.sources.archives import Lister
 from cxrtool.sources.files import File, archive_stem
+from cxrtool.statistics.pooling import Vote, usual
 from cxrtool.tabular import Sheet
 
 if TYPE_CHECKING:
@@ -71,13 +72,17 @@ def score_files(
         unusable = _rejected(found.seen)
         rejected = {name: reason for name in found.seen if (reason := unusable.get(name) or found.refusals.get(name))}
         kept = {name: found.seen[name] for name in found.scored if name not in rejected}
-        probabilities = np.array([found.scored[name] for name in kept]).reshape(len(kept), len(model.classes))
+        by_fold = np.reshape([found.scored[name] for name in kept], (-1, len(predictors), len(model.record.classes)))
+        probabilities = model.recalibrated(by_fold.mean(1))
         sheet, patients = (
             sheets.by_image(target, list(kept), probabilities),
             [own.header.patient for own in kept.values()],
         )
         if is_pooled and kept:
-            sheet, key_slices = sheets.by_scan(target, model.poolings(fold), kept, probabilities)
+            votes = list(map(Vote, model.poolings(fold), by_fold.swapaxes(0, 1))) or [
+                Vote(usual(target), probabilities)
+            ]
+            sheet, key_slices = sheets.by_scan(target, kept, votes)
             patients = sheet["patient"]
             if overlays:  # Which slices mattered is known only now.
                 holders = dict.fromkeys(name if name in files else name.rpartition("#")[0] for name in key_slices)
@@ -137,10 +142,10 @@ def _score(
                 prepared = prepare(np.stack(images))
                 found.doubts.update(zip(names, (view.lungs.doubt for view in prepared.views)))
                 loading.result()
-                as_trained = model.as_trained(prepared, predictors)
-                found.scored.update(zip(names, model.recalibrated(as_trained)))
+                by_fold = model.by_fold(prepared, predictors)
+                found.scored.update(zip(names, by_fold))
                 if overlays:
-                    overlays().write(names, images, facts, prepared, as_trained)
+                    overlays().write(names, images, facts, prepared, by_fold.mean(1))
             bar.update(sum(each.facts.frame <= 1 for each in batch))
     return found
 

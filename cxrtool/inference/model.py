@@ -83,6 +83,10 @@ class TrainedModel:
         numpy.ndarray
             Probabilities `(N, len(classes))`.
         """
+        return self.recalibrated(self.predict_by_fold(images, fold, force).mean(1))
+
+    def predict_by_fold(self, images: Iterable[Any], fold: int | None = None, force: bool = False) -> np.ndarray:
+        """As `predict`, but `(N, folds, classes)`, and before any recalibration."""
         predictors = self.predictors(fold)
         given = enumerate([images] if isinstance(images, str | Path) else images)
         squares = parallel.thread_map(lambda numbered: self._accepted(*numbered, force), given)
@@ -90,10 +94,10 @@ class TrainedModel:
         with self.preprocessor.preparing() as prepare:
             for batch in batched(squares, self.batch_size, strict=False):
                 prepared = prepare(np.stack(batch))
-                parts.append(self.probabilities(prepared, predictors))
+                parts.append(self.by_fold(prepared, predictors))
                 doubts += [view.lungs.doubt for view in prepared.views]
         warn_of_masks([f"index {at} ({doubt})" for at, doubt in enumerate(doubts) if doubt])
-        return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
+        return np.concatenate(parts) if parts else np.empty((0, len(predictors), len(self.record.classes)))
 
     def export(self, path: str | Path) -> None:
         exports.write(Path(path), self.parts)
@@ -111,17 +115,14 @@ class TrainedModel:
         """In groups whose networks give the same outputs: all together if they are frozen, or else each alone."""
         return [predictors] if self.record.recipe.is_frozen else [[each] for each in predictors]
 
-    def probabilities(self, prepared: Prepared, predictors: Sequence[Predictor]) -> np.ndarray:
-        return self.recalibrated(self.as_trained(prepared, predictors))
-
-    def as_trained(self, prepared: Prepared, predictors: Sequence[Predictor]) -> np.ndarray:
-        """The mean of the predictors' probabilities, before any recalibration."""
+    def by_fold(self, prepared: Prepared, predictors: Sequence[Predictor]) -> np.ndarray:
+        """Probabilities `(N, predictors, classes)`, before any recalibration."""
         scores = []
         with self._reading_files():
             for group in self.by_network(predictors):
                 outputs = group[0].outputs(group[0].preprocessor.network_input(prepared))
                 scores += [each.probabilities(outputs) for each in group]
-            return np.mean(scores, 0).reshape(len(prepared.components), len(self.record.classes))
+            return np.stack(scores, 1).reshape(len(prepared.components), len(predictors), len(self.record.classes))
 
     def recalibrated(self, as_trained: np.ndarray) -> np.ndarray:
         recalibrate = self.record.recalibration

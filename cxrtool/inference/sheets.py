@@ -11,7 +11,7 @@ from cxrtool.errors import UsageError
 from cxrtool.ingestion.decoding import Facts
 from cxrtool.ingestion.scans import gather
 from cxrtool.messages import listing
-from cxrtool.statistics.pooling import KEY_SLICES, Pooling, pool
+from cxrtool.statistics.pooling import KEY_SLICES, Vote, pool
 from cxrtool.tabular import Sheet
 from cxrtool.target import MultiLabel, SingleLabel, Target
 
@@ -23,14 +23,12 @@ def by_image(target: Target, names: Sequence[str], probabilities: np.ndarray) ->
     return _sheet(target, names, probabilities, {})
 
 
-def by_scan(
-    target: Target, poolings: Sequence[Pooling], seen: Mapping[str, Facts], probabilities: np.ndarray
-) -> tuple[Sheet, list[str]]:
-    """And the key slices of all the scans. `seen` has a picture for each row of `probabilities`."""
+def by_scan(target: Target, seen: Mapping[str, Facts], votes: Sequence[Vote]) -> tuple[Sheet, list[str]]:
+    """And the key slices of all the scans. `seen` has a picture for each row of the votes."""
     names, facts = list(seen), list(seen.values())
     paths = [name.rpartition("#")[0] if own.frame else name for name, own in seen.items()]
     scans = gather(paths, facts, range(len(names)))
-    pooled = [pool(poolings, target, probabilities[scan.slices]) for scan in scans]
+    pooled = [pool([vote.at(scan.slices) for vote in votes], target) for scan in scans]
     keys = [[names[scan.slices[at]] for at in each.order[:KEY_SLICES]] for scan, each in zip(scans, pooled)]
     headers = [facts[scan.slices[0]].header for scan in scans]
     extras = (

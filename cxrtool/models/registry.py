@@ -26,6 +26,7 @@ class ModelSpec:
     branch_per_mode: bool = False  # --explain then gives each mode's share of the evidence.
     prefers_lungs: bool = False  # It then reads the lungs alone wherever the images are frontal X-rays.
     unless_x_rays: Settings = field(default_factory=dict)  # Other defaults for other pictures, such as CT.
+    for_findings: Settings = field(default_factory=dict)  # And for X-rays with several findings.
 
     @property
     def pretrained(self) -> bool:
@@ -132,6 +133,7 @@ MODELS = {
         ),
         prefers_lungs=True,
         unless_x_rays={"head": "rbf", "copies": 1},
+        for_findings={"penalty": 0.002},
     ),
 }
 USERS_MODEL = ModelSpec(0, "", "raw", 64, smallest=8)

@@ -174,7 +174,7 @@ def _pooling(section: Section) -> str:
     fitted = [
         f"{scores.name}, {spoken([f'{share:.0%}' for share in shares], joiner='or')}"
         for scores in section.runs_by_image
-        if (shares := sorted({pooling.share for fold in scores.folds for pooling in fold.poolings}))
+        if (shares := sorted({vote.pooling.share for fold in scores.folds for vote in fold.votes}))
     ]
     sentences = [
         "A scan's score for a class was the mean log-odds of the slices that spoke most for it.",

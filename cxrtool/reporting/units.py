@@ -9,7 +9,7 @@ import numpy as np
 from cxrtool.reporting.scores import Cohort, Scores
 from cxrtool.splitting import groups
 from cxrtool.statistics.intervals import FoldScores
-from cxrtool.statistics.pooling import pool
+from cxrtool.statistics.pooling import Vote, pool, usual
 
 
 def cases(cohort: Cohort, by_class: bool = True) -> np.ndarray:
@@ -34,10 +34,12 @@ def _numbered(cohort: Cohort, owners: Iterable[Hashable], by_class: bool = True)
 
 def _by_scan[Kind: Scores](scores: Kind) -> Kind:
     """A scan's first slice stands for it, and its members start with the slice that mattered most."""
+    target = scores.cohort.target
     scan_of, merged = _numbered(scores.cohort, scores.cohort.dataset.scans.tolist()), []
     for fold in scores.folds:
         scans = groups.members(scan_of[fold.rows])
-        pooled = [pool(fold.poolings, scores.cohort.target, fold.probabilities[own]) for own in scans]
+        votes = fold.votes or [Vote(usual(target), fold.probabilities)]
+        pooled = [pool([vote.at(own) for vote in votes], target) for own in scans]
         rows, members = (
             fold.rows[[own[0] for own in scans]],
             [fold.rows[own[each.order]] for own, each in zip(scans, pooled)],

@@ -9,12 +9,13 @@ import numpy as np
 from cxrtool.records import Record
 from cxrtool.runs.fold import SCORES_FILE
 from cxrtool.runs.run import Run, RunRecord
+from cxrtool.statistics.pooling import Vote
 from cxrtool.statistics.recalibration import Growth, Recalibration
 from cxrtool.store.dataset import Dataset, DatasetReference
 from cxrtool.store.entry import VALUE, Entry
 from cxrtool.store.names import NamedRecord, Registered
 
-LOCAL_FILE = "local.npz"
+LOCAL_FILE, VOTES_FILE = "local.npz", "votes.npy"
 
 
 class EvaluationRecord(NamedRecord, frozen=True, kw_only=True):
@@ -78,6 +79,12 @@ class Evaluation(Registered[EvaluationRecord]):
     def local(self) -> Scored | None:
         """The images that it was recalibrated on."""
         return self._read(LOCAL_FILE) if self.tested.recalibrated else None
+
+    @cached_property
+    def votes(self) -> list[Vote]:
+        """Each fold's own scores, if the run learned from scans."""
+        poolings = [fold.record.pooling for fold in self.run.folds if fold.record.pooling]
+        return list(map(Vote, poolings, np.load(self.entry.file(VOTES_FILE)))) if poolings else []
 
     def entries(self) -> Iterator[Entry]:
         yield from (*self.dataset.entries(), self.entry)

@@ -75,6 +75,8 @@ class Plan:
             return recipe
         if not are_frontal_x_rays(kinds_in(dataset)):
             return recipe.with_defaults(recipe.spec.unless_x_rays, given.settings)
+        if dataset.record.is_multi_label:
+            recipe = recipe.with_defaults(recipe.spec.for_findings, given.settings)
         return recipe if given.region else recipe.on_the_lungs()
 
     def jobs(self, dataset: Dataset, split: Split) -> Jobs:

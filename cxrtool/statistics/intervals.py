@@ -10,7 +10,7 @@ from cxrtool import parallel
 from cxrtool.metrics.outcomes import Outcomes
 from cxrtool.metrics.registry import of_class
 from cxrtool.metrics.scoring import metric_values
-from cxrtool.statistics.pooling import Pooling
+from cxrtool.statistics.pooling import Vote
 from cxrtool.target import Target
 
 REPLICATES = 1000
@@ -24,7 +24,7 @@ class FoldScores:
     rows: np.ndarray
     probabilities: np.ndarray
     members: Sequence[np.ndarray] | None = None  # When a row stands for a scan or a patient: all their rows.
-    poolings: Sequence[Pooling] = ()  # Those that were fitted with the models that gave these scores.
+    votes: Sequence[Vote] = ()  # Of the models behind these scores, if they learned from scans.
 
 
 @dataclass(frozen=True)

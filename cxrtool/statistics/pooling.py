@@ -15,7 +15,7 @@ from cxrtool.sources.vocabulary import names_negative
 from cxrtool.splitting import groups
 from cxrtool.statistics import recalibration
 from cxrtool.statistics.recalibration import Recalibration
-from cxrtool.target import Target
+from cxrtool.target import Target, target_for
 
 SHARES = (0.01, 0.03, 0.1, 0.3, 1.0)
 USUAL_SHARE = 0.1
@@ -45,6 +45,16 @@ class Pooling(Record, frozen=True):
         return self.calibration.applied(pooled) if self.calibration else pooled
 
 
+class Vote(NamedTuple):
+    """One fold's model: its pooling, and its own probabilities for some slices."""
+
+    pooling: Pooling
+    probabilities: np.ndarray
+
+    def at(self, positions: np.ndarray | list[int]) -> Vote:
+        return Vote(self.pooling, self.probabilities[positions])
+
+
 class Pooled(NamedTuple):
     probabilities: np.ndarray
     order: np.ndarray  # The slices, from the one that mattered most.
@@ -72,13 +82,15 @@ def fit(target: Target, labels: np.ndarray, scans: np.ndarray, logits: np.ndarra
     return min(losses, key=losses.__getitem__)
 
 
-def pool(poolings: Sequence[Pooling], target: Target, probabilities: np.ndarray) -> Pooled:
-    """One scan, by the mean of some folds' poolings."""
-    poolings = [each for each in poolings if each.classes == target.classes] or [usual(target)]
-    logits = target.logits(probabilities)
-    pooled = target.probabilities(np.array([each(logits) for each in poolings])).mean(0)
+def pool(votes: Sequence[Vote], target: Target) -> Pooled:
+    """One scan, by the mean of some models. Each pools its own scores, as their scales differ."""
+    trained = target_for(votes[0].pooling.classes, target.is_multi_label)
+    logits = [trained.logits(vote.probabilities) for vote in votes]
+    pooled = trained.probabilities(np.array([vote.pooling(own) for vote, own in zip(votes, logits)])).mean(0)
     # A scan that was called normal rests on its most suspect slices too: they were not suspect enough.
-    backgrounds = [each.background for each in poolings]
-    is_background = np.equal(target.classes, max(backgrounds, key=backgrounds.count) or "")
-    evidence = np.mean([each.evidence(logits) for each in poolings], 0)[:, np.where(is_background, -1, pooled).argmax()]
-    return Pooled(pooled, np.argsort(-evidence, kind="stable"))
+    backgrounds = [vote.pooling.background for vote in votes]
+    is_background = np.equal(trained.classes, max(backgrounds, key=backgrounds.count) or "")
+    is_asked = trained.membership(target).any(1)
+    likeliest = np.where(is_asked & ~is_background, pooled, -1).argmax()
+    evidence = np.mean([vote.pooling.evidence(own)[:, likeliest] for vote, own in zip(votes, logits)], 0)
+    return Pooled(trained.merged(pooled[None], target)[0], np.argsort(-evidence, kind="stable"))

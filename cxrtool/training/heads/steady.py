@@ -14,9 +14,10 @@ from cxrtool.training.heads.feature_rows import Batch, FeatureRows
 from cxrtool.training.heads.head import Goal, Standardiser
 from cxrtool.training.heads.logistic import LogisticHead
 
-# Both were tuned on the cross-hospital panel.
+# These were tuned on the cross-hospital panel.
 FLOOR = 1.0
 STEADINESS = 30_000
+BORROWING = 120  # A finding with this many images takes half of what it could from the others.
 
 
 def fit(features: FeatureRows, goal: Goal, penalty: float, moves: np.ndarray) -> LogisticHead:
@@ -25,18 +26,31 @@ def fit(features: FeatureRows, goal: Goal, penalty: float, moves: np.ndarray) ->
     length = np.linalg.norm(np.concatenate(features.deviations) / standardiser.scale) + 1e-9
     standardiser = replace(standardiser, scale=standardiser.scale * length)
     squash = _squasher(moves / standardiser.scale * np.sqrt(STEADINESS / max(1, len(moves))))
-    # Dividing by a class's share makes its weights point from the mean of all images to its own, however rare it is.
-    has, is_known = goal.target.has(goal.labels), goal.target.is_known(goal.labels)
-    wanted = has * (is_known.sum(0) / np.maximum(has.sum(0), 1))
+    is_known, wanted = goal.target.is_known(goal.labels), _wanted(goal)
     # One regression for each class without each inner fold, and last with all of them.
     fits = goal.folds.max() + 2
     is_used = np.hstack([is_known & (goal.folds != fold)[:, None] for fold in range(fits)])
     ridges = _Ridges(features, standardiser.scale, squash, is_used)
     weights, bias, scores = ridges.solve(np.tile(wanted, fits), penalty)
     held_out = scores.reshape(len(scores), fits, -1)[np.arange(len(scores)), goal.folds]
-    calibration, whole = recalibration.fit(goal.target, goal.labels, held_out, goal.balance), slice(-has.shape[1], None)
+    calibration, whole = recalibration.fit(goal.target, goal.labels, held_out, goal.balance), slice(-wanted.shape[1], None)
     weights = np.array(calibration.scale) * squash(weights[whole]).T
     return LogisticHead(standardiser, weights, calibration.applied(bias[whole]), 1 / penalty)
+
+
+def _wanted(goal: Goal) -> np.ndarray:
+    """What the regressions aim at, `(N, classes)`."""
+    has, is_known = goal.target.has(goal.labels), goal.target.is_known(goal.labels)
+    shares = has.sum(0) / np.maximum(is_known.sum(0), 1)
+    if not goal.target.is_multi_label:
+        # This makes a class's weights point from the mean of all images to its own, however rare it is.
+        return has / shares
+    # A finding with few images also learns from those that go with it, as consolidation does from pneumonia.
+    standard = (has - shares) * is_known
+    standard /= np.sqrt(np.square(standard).mean(0)) + 1e-9
+    mix = (standard.T @ standard / len(standard)).clip(0) * BORROWING / (BORROWING + has.sum(0))
+    np.fill_diagonal(mix, 1)
+    return standard @ mix
 
 
 class _Ridges:

@@ -77,9 +77,7 @@ def main(data, workspace, scans, seed, model):
     folder = Path(workspace, f"lesions-{seed}")
     lesions = write_scans(data, folder, scans, seed)
     dataset = cxrtool.ingest(folder, workspace=workspace)
-    print(
-        "| Model | AUC by scan | With the plain mean of its slices | The first key slice shows the lesion |\n|---|---|---|---|"
-    )
+    print("| Model | AUC by scan | With the mean of its slices | Key slice shows the lesion |\n|---|---|---|---|")
     for name in model or ["fusion"]:
         # The scans are all copies of one, so the default split would rightly keep them in one fold.
         run = cxrtool.train(dataset=dataset, model=name, split="patient")
@@ -88,16 +86,14 @@ def main(data, workspace, scans, seed, model):
         plain = roc_auc_score(
             [bool(own) for own in lesions.values()], [probability[scan == each].mean() for each in lesions]
         )
+        auc = f"{run.metrics['macro_auc']:.3f} ({low:.3f} to {high:.3f})"
         rows = cxrtool.report(run, unit="scan", no_heatmaps=True).predictions
         found = [
             row["key_slices"].split("|")[0] in lesions[row["file"]]
             for row in rows
             if lesions[row["file"]] and row["run"] == run.name
         ]
-        print(
-            f"| {name} | {run.metrics['macro_auc']:.3f} ({low:.3f} to {high:.3f}) | {plain:.3f} | {sum(found)} of {len(found)} |",
-            flush=True,
-        )
+        print(f"| {name} | {auc} | {plain:.3f} | {sum(found)} of {len(found)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def warn(text: str) -> None:
     note(f"Warning: {text}")
 
 
-warn_once = cache(warn)
+note_once, warn_once = cache(note), cache(warn)
 
 
 def progress(description: str, total: int, unit: str = "image") -> tqdm:

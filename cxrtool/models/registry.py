@@ -27,6 +27,7 @@ class ModelSpec:
     prefers_lungs: bool = False  # It then reads the lungs alone wherever the images are frontal X-rays.
     unless_x_rays: Settings = field(default_factory=dict)  # Other defaults for other pictures, such as CT.
     for_findings: Settings = field(default_factory=dict)  # And for X-rays with several findings.
+    for_scans: Settings = field(default_factory=dict)  # And for labels of whole scans.
 
     @property
     def pretrained(self) -> bool:
@@ -72,7 +73,7 @@ BACKBONES |= {
 
 STEADY_PENALTY = 0.006
 _ADAM = {"optimizer": "adam", "learning_rate": 1e-3, "batch_size": 64}
-_CHOICES: dict[str, tuple[str, ...]] = {"head": ("linear", "rbf", "steady"), "pooling": ("zones", "grid")}
+_CHOICES: dict[str, tuple[str, ...]] = {"head": ("linear", "rbf", "steady", "spots"), "pooling": ("zones", "grid")}
 _HASAN = {"finetune": True, "optimizer": "rmsprop", "learning_rate": 1e-5, "schedule": "restarts", "epochs": 22}
 
 
@@ -134,6 +135,7 @@ MODELS = {
         prefers_lungs=True,
         unless_x_rays={"head": "rbf", "copies": 1},
         for_findings={"penalty": 0.002},
+        for_scans={"head": "spots", "backbone": ["dinov2_small_mid"], "pooling": "grid", "grid": 16},
     ),
 }
 USERS_MODEL = ModelSpec(0, "", "raw", 64, smallest=8)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class FeatureCache:
     backbone: Backbone
     grid: int
     copy: int = 0  # The images themselves, or from 1 on, an altered copy of each.
+    dtype: ClassVar[type] = np.float32
 
     def entries(self) -> list[Entry]:
         dataset, preprocessor = self.components.dataset, self.components.preprocessor
@@ -90,7 +91,7 @@ class FeatureCache:
     def _write(self, shard: Shard, folder: Path) -> None:
         preprocessor, weights = self.components.preprocessor, self.backbone.file(self.components.dataset.workspace)
         network = extractor(self.backbone.name, weights, preprocessor.size, self.grid, preprocessor.zones)
-        np.save(folder / "features.npy", network(self._inputs(shard)))
+        np.save(folder / "features.npy", network(self._inputs(shard)).astype(self.dtype))
 
     def _variant(self, shard: Shard) -> object:
         """What sets its inputs apart from those of other caches of the same components."""
@@ -110,3 +111,12 @@ class FeatureCache:
         if self.copy and preprocessor.zones:
             inputs[..., 1:] = copied(inputs[..., 1:])
         return inputs
+
+
+class PatchCache(FeatureCache):
+    """For a grid so fine that its features are larger than the images."""
+
+    dtype = np.float16
+
+    def _variant(self, shard: Shard) -> object:
+        return "float16"

@@ -54,8 +54,8 @@ def training(runs: Sequence[RunScores]) -> str:
     text = _for_each(runs, partial(_training, has_findings=has_findings))
     if text and any(fold.pooling for scores in runs for fold in scores.training):
         text += (
-            " The labels were of whole scans. Every slice was first taught its scan's label, and then a disease was "
-            "taught only to the slices that spoke most for it (multiple-instance learning)."
+            " The labels were of whole scans. A disease was learned from the slices that spoke most for it, which "
+            "the model itself picked (multiple-instance learning)."
         )
     closing = "Normalisation and every other fitted choice used only the training images of each fold."
     return f"{text} {closing}" if text else ""
@@ -102,6 +102,11 @@ def _for_each(runs: Sequence[RunScores], predicate: Callable[[Recipe], str]) -> 
 
 
 def _architecture(recipe: Recipe) -> str:
+    if recipe.is_frozen and recipe.frozen.head == "spots":
+        return (
+            f"used a linear detector on frozen features of {_backbones(recipe)}, in each of {recipe.frozen.grid} × "
+            f"{recipe.frozen.grid} patches of a slice"
+        )
     if recipe.is_frozen:
         pooling = f"averaged over {recipe.frozen.grid} × {recipe.frozen.grid} cells"
         if recipe.input.zones:
@@ -142,7 +147,7 @@ def _training(recipe: Recipe, has_findings: bool) -> str:
         altered = f" and {copies} randomly altered {'copies' if copies > 1 else 'copy'} of it" if copies else ""
         weighted = f", with {evenly}" if recipe.balance else ""
         images = "each training image"
-        if has_findings and recipe.frozen.head != "steady":
+        if has_findings and recipe.frozen.head in ("linear", "rbf"):
             images += f" (or a sample of {MOST_FOR_REGRESSIONS // (1 + copies):,}, if there were more)"
         return f"{{was}} fitted to {images}{altered}{weighted}, and {_choice_of_head(recipe)}"
     schedule = recipe.schedule
@@ -162,6 +167,11 @@ def _training(recipe: Recipe, has_findings: bool) -> str:
 
 
 def _choice_of_head(recipe: Recipe) -> str:
+    if recipe.frozen.head == "spots":
+        return (
+            "had its detector mined from the most unusual patches of the training scans. Cross-validation within the "
+            "training fold chose whether a slice was scored by its best patch or its mean, and calibrated the scores"
+        )
     if recipe.frozen.head != "steady":
         return "had the penalty and the temperature chosen by cross-validation within the training fold"
     return (

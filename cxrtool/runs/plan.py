@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 from cxrtool import parallel
+from cxrtool.errors import UsageError
 from cxrtool.preprocessing.contents import are_frontal_x_rays, kinds_in, require_no_ct
 from cxrtool.runs.job import Job
 from cxrtool.runs.options import RunOptions
 from cxrtool.runs.run import Run
-from cxrtool.settings import show
+from cxrtool.settings import Settings, show
 from cxrtool.sources.selection import find_class
 from cxrtool.splitting.making import check_split
 from cxrtool.splitting.options import SplitOptions
@@ -69,15 +70,23 @@ class Plan:
     def recipe_for(self, dataset: Dataset) -> Recipe:
         """What the user left open may depend on what the images are."""
         recipe, given = self.chosen.recipe, self.options.recipe
-        if not recipe.spec.prefers_lungs:
+        spec, is_by_scan = recipe.spec, dataset.record.is_labelled_by_scan
+        if recipe.is_frozen and recipe.frozen.head == "spots" and not is_by_scan:
+            raise UsageError(f"head=spots is for labels of whole scans, which {dataset.name} does not have.")
+        if not spec.prefers_lungs:
             return recipe
-        if dataset.record.is_labelled_by_scan:  # Its usual head is quick to fit many times, and needs no copies.
-            return recipe
+        if is_by_scan:
+            is_open = len(recipe.backbones) == 1 and given.settings.keys().isdisjoint(("head", "pooling", "copies"))
+            return self._with_defaults(spec.for_scans) if is_open or recipe.settings.get("head") == "spots" else recipe
         if not are_frontal_x_rays(kinds_in(dataset)):
-            return recipe.with_defaults(recipe.spec.unless_x_rays, given.settings)
-        if dataset.record.is_multi_label:
-            recipe = recipe.with_defaults(recipe.spec.for_findings, given.settings)
+            return self._with_defaults(spec.unless_x_rays)
+        recipe = self._with_defaults(spec.for_findings) if dataset.record.is_multi_label else recipe
         return recipe if given.region else recipe.on_the_lungs()
+
+    def _with_defaults(self, defaults: Settings) -> Recipe:
+        """They are of a head, so a model that is fine-tuned has no use for them."""
+        given, recipe = self.options.recipe, self.chosen.recipe
+        return choose(replace(given, set=defaults | given.set)).recipe if recipe.is_frozen else recipe
 
     def jobs(self, dataset: Dataset, split: Split) -> Jobs:
         recipe, seed = self.recipe_for(dataset), self.options.seed

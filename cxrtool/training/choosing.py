@@ -8,7 +8,7 @@ import numpy as np
 
 from cxrtool.decompositions.method import Method
 from cxrtool.errors import UsageError
-from cxrtool.messages import listing, note, spoken
+from cxrtool.messages import listing, note_once, spoken
 from cxrtool.models.registry import BACKBONES, MODELS, USERS_MODEL, ModelSpec
 from cxrtool.models.weights import Backbone
 from cxrtool.options import split_list
@@ -56,6 +56,10 @@ def choose(options: RecipeOptions) -> Chosen:
 
     weight_files: dict[str, Path] = {}
     backbones = tuple(_backbones(settings, size, weight_files)) if spec.pretrained else ()
+    if settings.get("head") == "spots" and spec.pretrained:
+        require(
+            len(backbones) == 1 and not settings.get("copies"), "head", "spots", "used with one backbone, and no copies"
+        )
     zones = "pooling" in spec.network and _has_zones(settings, options.settings)
     recipe = Recipe(
         model,
@@ -87,7 +91,7 @@ def _in_use(model: str, settings: Settings, given: Settings) -> Settings:
     """A pretrained model has a use for either the head's settings or the schedule's."""
     unused = {"head", "copies", "penalty"} if settings["finetune"] else {*_SCHEDULE, "dropout"}
     if not settings["finetune"] and (ignored := sorted(unused & set(given))):
-        note(f"{model} is frozen, so it has no use for {listing(ignored)}. To train it, --set finetune=true.")
+        note_once(f"{model} is frozen, so it has no use for {listing(ignored)}. To train it, --set finetune=true.")
     return {key: value for key, value in settings.items() if key not in unused}
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.preprocessing.exposures import ExposureCache
-from cxrtool.preprocessing.features import FeatureCache
+from cxrtool.preprocessing.features import FeatureCache, PatchCache
 from cxrtool.store.shards import in_batches
 from cxrtool.training import scans
-from cxrtool.training.heads import logistic, steady
+from cxrtool.training.heads import logistic, spot_search, steady
 from cxrtool.training.heads.feature_rows import FeatureRows
 from cxrtool.training.heads.head import Goal
 from cxrtool.training.heads.logistic import LogisticHead
@@ -20,7 +20,8 @@ from cxrtool.training.recipe import MOST_FOR_REGRESSIONS, Recipe
 
 def feature_caches(recipe: Recipe, components: ComponentCache, copy: int = 0) -> list[FeatureCache]:
     """One for each backbone."""
-    return [FeatureCache(components, backbone, recipe.frozen.grid, copy) for backbone in recipe.backbones]
+    kind = PatchCache if recipe.frozen.head == "spots" else FeatureCache
+    return [kind(components, backbone, recipe.frozen.grid, copy) for backbone in recipe.backbones]
 
 
 def every_cache(recipe: Recipe, components: ComponentCache) -> list[FeatureCache]:
@@ -33,18 +34,29 @@ def through(
     function: Callable[[np.ndarray], np.ndarray], caches: Sequence[FeatureCache], rows: np.ndarray
 ) -> np.ndarray:
     """A function of the backbones' features side by side, for any number of rows."""
-    batches = (np.hstack([cache.load(batch) for cache in caches]) for batch in in_batches(rows, 2048))
+    batches = (np.hstack([cache.load(batch) for cache in caches]) for batch in in_batches(rows, 256))
     return np.concatenate(list(map(function, batches)))
 
 
 def fit_head(lesson: Lesson) -> Fitted:
     recipe = lesson.recipe
     views = [feature_caches(recipe, lesson.components, copy) for copy in range(1 + recipe.frozen.copies)]
+    if recipe.frozen.head == "spots":
+        return _fit_spots(lesson, views[0][0])
     fit, pooling = partial(_fit, views, _exposure_caches(recipe, lesson.components)), None
     if lesson.is_by_scan:
         lesson, pooling = scans.search(lesson, lambda part, rows: through(fit(part).logits, views[0], rows))
     head = fit(lesson)
     return Fitted(lesson.components.preprocessor, head.weights.size + head.bias.size, head=head, pooling=pooling)
+
+
+def _fit_spots(lesson: Lesson, cache: FeatureCache) -> Fitted:
+    def read(positions: np.ndarray) -> np.ndarray:
+        return cache.load(lesson.rows[positions]).reshape(len(positions), cache.grid**2, -1)
+
+    goal = Goal(lesson.target, lesson.labels, lesson.inner_folds(), lesson.recipe.balance)
+    head, pooling = spot_search.fit(spot_search.Scans(lesson.scans, read), goal, np.random.default_rng(lesson.seed))
+    return Fitted(lesson.components.preprocessor, head.detectors.size + head.bias.size, head=head, pooling=pooling)
 
 
 def _fit(views: Sequence[Sequence[FeatureCache]], exposures: Sequence[ExposureCache], lesson: Lesson) -> LogisticHead:
@@ -68,7 +80,7 @@ def _fit(views: Sequence[Sequence[FeatureCache]], exposures: Sequence[ExposureCa
             return steady.fit(FeatureRows(len(every), blocks), goal, settings.penalty, moves)
         case "rbf":
             return logistic.fit_rbf(blocks(every), goal, len(views) * logistic.CENTRES)
-        case "linear":
+        case _:
             return logistic.fit_linear(blocks(every), goal)
 
 

@@ -22,7 +22,7 @@ MOST_FOR_REGRESSIONS = 10_000  # Each finding has a logistic regression of its o
 
 class FrozenSettings(Record, frozen=True):
     grid: int
-    head: Literal["linear", "rbf", "steady"]
+    head: Literal["linear", "rbf", "steady", "spots"]
     copies: int = 0
     penalty: float = STEADY_PENALTY
 
@@ -92,11 +92,6 @@ class Recipe(Record, frozen=True):
 
     def on_the_lungs(self) -> Recipe:
         return replace(self, input=replace(self.input, region="lungs", segmenter=lungs.VERSION))
-
-    def with_defaults(self, defaults: Settings, given: Settings) -> Recipe:
-        """With other defaults for all but the `given` settings."""
-        open_keys = (defaults.keys() & self.settings.keys()) - given.keys()
-        return replace(self, settings=self.settings | {key: defaults[key] for key in open_keys})
 
     def plugin(self, trust: Iterable[str | Path]) -> Plugin | None:
         return Plugin.trusted(self.model, str(self.version), trust) if is_plugin(self.model) else None

@@ -33,7 +33,10 @@ def fit(features: FeatureRows, goal: Goal, penalty: float, moves: np.ndarray) ->
     ridges = _Ridges(features, standardiser.scale, squash, is_used)
     weights, bias, scores = ridges.solve(np.tile(wanted, fits), penalty)
     held_out = scores.reshape(len(scores), fits, -1)[np.arange(len(scores)), goal.folds]
-    calibration, whole = recalibration.fit(goal.target, goal.labels, held_out, goal.balance), slice(-wanted.shape[1], None)
+    calibration, whole = (
+        recalibration.fit(goal.target, goal.labels, held_out, goal.balance),
+        slice(-wanted.shape[1], None),
+    )
     weights = np.array(calibration.scale) * squash(weights[whole]).T
     return LogisticHead(standardiser, weights, calibration.applied(bias[whole]), 1 / penalty)
 

@@ -48,9 +48,9 @@ def test_neither_a_test_image_nor_a_variant_of_it_reaches_the_head(kind, fused):
     (fold,), (_, test) = run.folds, run.split.rows(1, 1)
 
     def refit(spoil):
-        def spoilt(self):
-            block, is_exposed = load(self), isinstance(self, ExposureCache)
-            rows = self.rows() if is_exposed else np.arange(len(block))
+        def spoilt(self, rows=None):
+            block, is_exposed = load(self, rows), isinstance(self, ExposureCache)
+            rows = self.rows() if is_exposed else rows
             block[np.isin(rows, spoil(is_exposed or self.copy))] += 9
             return block
 

@@ -207,6 +207,7 @@ def study(tmp_path_factory):
     tool("ingest", "here", "--size", 48)
     file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 48)
     frozen = ["--model", "fusion", "--size", 48, "--set", "backbone=efficientnet_b0_mid", "--set", f"weights={file}"]
+    frozen += ["--set", "grid=3"]
     tool("train", "--name", "frozen", *frozen, "--folds", 2)
     tool("train", "--name", "network", *TINY, "--epochs", 12, "--input", "raw", "--folds", 2)
     return tool, lesions, frozen

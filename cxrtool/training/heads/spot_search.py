@@ -19,10 +19,11 @@ from cxrtool.store.shards import in_batches
 from cxrtool.training.heads.head import Goal
 from cxrtool.training.heads.spots import SpotHead
 
-_MOST_SEARCHED_SCANS = 64
-_USUAL_A_SCAN, _WHITENING_A_SCAN = 48, 512  # How many patches are sampled.
-_TRIED_A_SCAN, _REFINED, _ROUNDS = 20, 8, 2
-_SLICES_AT_ONCE = 32
+# These were chosen on scans with planted lesions.
+_SEARCHED_SLICES, _SEARCHED_SCANS = 3000, (24, 64)
+_USUAL_PATCHES, _WHITENING_A_SCAN = 6144, 512
+_TRIED_A_SCAN, _REFINED, _ROUNDS = 40, 16, 2
+_SLICES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ class _Sides(NamedTuple):
     lacks: np.ndarray
 
     def separation(self, scores: np.ndarray) -> np.ndarray:
-        """How far apart the two sides score, in their own deviations."""
+        """How far apart the two sides score in each column."""
         (high, high_variance), (low, low_variance) = (_moments(scores, side) for side in self)
-        return (high - low) / np.sqrt(high_variance + low_variance + 1e-12)
+        spread = np.sqrt(high_variance + low_variance + 1e-12)
+        return (high - low) / (spread + np.median(spread))  # Among many, some vary little by luck alone.
 
 
 class _Detectors(NamedTuple):
@@ -91,7 +93,8 @@ def fit(scans: Scans, goal: Goal, random: np.random.Generator) -> tuple[SpotHead
     sides = _Sides(
         *(np.tile(side, fits) & is_used for side in (target.has(by_scan.labels), target.lacks(by_scan.labels)))
     )
-    searched = target.sample(by_scan.labels, _MOST_SEARCHED_SCANS, True, random)
+    affordable = np.clip(_SEARCHED_SLICES * len(scans.slices) // len(goal.labels), *_SEARCHED_SCANS)
+    searched = target.sample(by_scan.labels, affordable, True, random)
     whitening = _Whitening.of(scans, searched, random)
     focal = _refined(scans, sides, whitening, _first_detectors(scans, sides, whitening, searched))
     kinds = [focal.standardised(sides), _spread(scans, sides, whitening).standardised(sides)]
@@ -136,8 +139,11 @@ class _Whitening(NamedTuple):
         matrix = axes / np.sqrt(variances.clip(0) + 0.01 * variances.mean() + 1e-12)
         return cls(every.mean(0), matrix.astype(np.float32), samples)
 
+    def __call__(self, patches: np.ndarray) -> np.ndarray:
+        return (patches - self.mean) @ self.matrix
+
     def directions(self, patches: np.ndarray) -> np.ndarray:
-        white = (patches - self.mean) @ self.matrix
+        white = self(patches)
         return white / (np.linalg.norm(white, axis=-1, keepdims=True) + 1e-9)
 
     def detectors(self, patches: np.ndarray) -> np.ndarray:
@@ -147,7 +153,7 @@ class _Whitening(NamedTuple):
 
 def _first_detectors(scans: Scans, sides: _Sides, whitening: _Whitening, searched: np.ndarray) -> np.ndarray:
     """`(tasks, _REFINED, channels)`. Each comes from a scan of its task, and is judged on the task's other scans."""
-    usual = [whitening.directions(own[:_USUAL_A_SCAN]) for own in whitening.samples]
+    usual = [whitening.directions(own[: _USUAL_PATCHES // len(searched)]) for own in whitening.samples]
     tried, owners = [], []
     for place, scan in enumerate(searched):
         others = np.vstack(usual[:place] + usual[place + 1 :])
@@ -163,14 +169,16 @@ def _first_detectors(scans: Scans, sides: _Sides, whitening: _Whitening, searche
 
 
 def _least_like(usual: np.ndarray, parts: Iterator[np.ndarray], whitening: _Whitening) -> np.ndarray:
-    patches, likenesses = [], []
+    """The patches that lie furthest from every one of the usual directions."""
+    patches, distances = [], []
     for part in parts:
         flat = part.reshape(-1, part.shape[2])
-        likeness = (whitening.directions(flat) @ usual.T).max(1)
-        least = np.argsort(likeness)[:_TRIED_A_SCAN]
-        patches.append(flat[least])
-        likenesses.append(likeness[least])
-    return np.vstack(patches)[np.argsort(np.concatenate(likenesses))[:_TRIED_A_SCAN]]
+        white = whitening(flat)
+        distance = np.square(white).sum(1) - np.square((white @ usual.T).max(1))
+        furthest = np.argsort(-distance)[:_TRIED_A_SCAN]
+        patches.append(flat[furthest])
+        distances.append(distance[furthest])
+    return np.vstack(patches)[np.argsort(-np.concatenate(distances))[:_TRIED_A_SCAN]]
 
 
 def _refined(scans: Scans, sides: _Sides, whitening: _Whitening, first: np.ndarray) -> _Detectors:
@@ -197,7 +205,7 @@ def _spread(scans: Scans, sides: _Sides, whitening: _Whitening) -> _Detectors:
     for scan, own in enumerate(scans.slices):
         means[own] = np.vstack([part.mean(1) for part in scans.parts(scan)])
     by_scan = np.array([means[own].mean(0) for own in scans.slices])
-    white, weights = (by_scan - whitening.mean) @ whitening.matrix, np.zeros((sides.has.shape[1], means.shape[1]))
+    white, weights = whitening(by_scan), np.zeros((sides.has.shape[1], means.shape[1]))
     for task, (has, lacks) in enumerate(zip(sides.has.T, sides.lacks.T)):
         if has.any() and lacks.any():
             ridge = Ridge(white.var(0).sum() + 1e-9).fit(white[has | lacks].astype(float), has[has | lacks])

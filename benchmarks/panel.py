@@ -1,6 +1,7 @@
 """The cross-hospital panel, on which defaults are tuned: NIH opacity to Kermany and back, and NIH's nine findings.
 
-python -m benchmarks.panel [--data DIR] [--others] [--model NAME] [--region REGION] [--set KEY=VALUE]...
+python -m benchmarks.panel [--data DIR] [--others] [--seeds N]
+    [--model NAME] [--region REGION] [--set KEY=VALUE]...
 """
 
 import argparse
@@ -8,23 +9,16 @@ import csv
 import io
 import tempfile
 import zipfile
-from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 import cxrtool
 from benchmarks.peers import data_option
-from cxrtool.preprocessing.components import ComponentCache
-from cxrtool.preprocessing.preprocessor import Preprocessor
-from cxrtool.runs.run import Run
-from cxrtool.store.workspace import Workspace
-from cxrtool.training.frozen import feature_caches, fit_head
-from cxrtool.training.lesson import Lesson
 
 OPACITY = {"Pneumonia", "Consolidation", "Infiltration", "Edema"}
+NINE = ["Infiltration", "Effusion", "Atelectasis", "Cardiomegaly", "Pneumothorax", "Nodule", "Mass", "Pneumonia"]
+NINE.append("Consolidation")
 
 
 def nih_findings(data):
@@ -34,8 +28,8 @@ def nih_findings(data):
     return {row["Image Index"]: (set(row["Finding Labels"].split("|")), int(row["Patient ID"])) for row in rows}
 
 
-def ingest_nih(data, workspace):
-    """All of it as `nih`, and as `opacity` its opacities and normal films without dataset A's patients."""
+def ingest_opacity(data, workspace):
+    """Its opacities and normal films, without dataset A's patients."""
     with open(data / "dataset-a.csv", encoding="utf-8") as handle:
         in_a = {int(row["filename"][:8]) for row in csv.DictReader(handle) if row["source"] == "NIH"}
     with tempfile.TemporaryDirectory() as folder:
@@ -44,7 +38,6 @@ def ingest_nih(data, workspace):
             is_used = patient not in in_a and findings & (OPACITY | {"No Finding"})
             lines.append(f"{name},{'pneumonia' if findings & OPACITY else 'normal'},{patient},{bool(is_used)}")
         (table := Path(folder, "nih.csv")).write_text("\n".join(lines))
-        cxrtool.ingest(data / "nih.zip", labels=table, name="nih", workspace=workspace)
         cxrtool.ingest(data / "nih.zip", labels=table, name="opacity", where={"use": "True"}, workspace=workspace)
 
 
@@ -57,20 +50,14 @@ def report(title, scored):
     row(title, scored.metrics["macro_auc"], scored.intervals["macro_auc"])
 
 
-def nine_findings(run, findings):
-    """Each finding against all other images, with the run's features, head and folds."""
-    recipe, split = run.record.recipe, run.split
-    components = ComponentCache(run.dataset, Preprocessor.recorded(recipe.input))
-    features = np.hstack([cache.load() for cache in feature_caches(recipe, components)])
-    own = [findings[Path(file).name][0] - {"No Finding"} for file in run.dataset.samples["file"]]
-    for finding, _ in Counter(name for names in own for name in sorted(names)).most_common(9):
-        labels, scores = np.array([finding in names for names in own], int), np.empty(len(own))
-        lesson = Lesson(recipe, (), components, split.target, labels, labels, labels, (0,))
-        for place in split.places:
-            rows, test = split.rows(*place)
-            head = fit_head(replace(lesson, rows=rows, labels=labels[rows], groups=split.groups[rows])).head
-            scores[test] = split.target.probabilities(head.logits(features[test]))[:, 1]
-        yield finding, roc_auc_score(labels, scores)
+def nine_findings(data, workspace, seeds, recipe):
+    dataset = cxrtool.ingest(data / "nih.zip", multi_label=True, name="findings", workspace=workspace)
+    runs = [cxrtool.train(dataset=dataset, classes=NINE, split_seed=seed, **recipe) for seed in range(seeds)]
+    for finding in NINE:
+        row(f"NIH's folds: {finding}", runs[0].metrics[f"auc[{finding}]"], runs[0].intervals[f"auc[{finding}]"])
+    report("NIH's folds: the mean of nine findings", runs[0])
+    means = [run.metrics["auc"] for run in runs]
+    row(f"The same over {seeds} split seeds, from the least to the most", np.mean(means), (min(means), max(means)))
 
 
 def transfers_not_tuned_on(data, workspace, runs, recipe):
@@ -87,8 +74,8 @@ def transfers_not_tuned_on(data, workspace, runs, recipe):
     report("A, kermany", cxrtool.evaluate(on_a, dataset="kermany", map={"normal": "No_findings"}))
 
 
-def main(data, workspace, others, **recipe):
-    ingest_nih(data, workspace)
+def main(data, workspace, others, seeds, **recipe):
+    ingest_opacity(data, workspace)
     cxrtool.ingest(data / "kermany.zip", workspace=workspace)
     print("| Trained on, tested on | AUC |\n|---|---|")
     runs = {}
@@ -99,12 +86,7 @@ def main(data, workspace, others, **recipe):
         for step in cxrtool.evaluate(run, dataset=other, recalibrate=20).recalibrated.growth:
             title = f"{source}, {other}: balanced accuracy with {step.patients} local patients"
             row(title, step.balanced_accuracy, (step.low, step.high))
-    run = Run.named(Workspace.open(workspace), cxrtool.train(dataset="nih", workspace=workspace, **recipe).name)
-    if run.record.recipe.is_frozen:
-        aucs = dict(nine_findings(run, nih_findings(data)))
-        for finding, auc in aucs.items():
-            row(f"NIH's folds: {finding}", auc)
-        row("NIH's folds: the mean of nine findings", np.mean(list(aucs.values())))
+    nine_findings(data, workspace, seeds, recipe)
     if others:
         transfers_not_tuned_on(data, workspace, runs, recipe)
 
@@ -114,6 +96,7 @@ if __name__ == "__main__":
     data_option(parser)
     parser.add_argument("--workspace", default="work/panel")
     parser.add_argument("--others", action="store_true", help="Also the transfers to and from datasets A and B.")
+    parser.add_argument("--seeds", type=int, default=1, help="How many splits of the nine findings.")
     parser.add_argument("--model", default="fusion")
     parser.add_argument("--region")
     parser.add_argument("--set", action="append", default=[])

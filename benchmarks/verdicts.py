@@ -52,7 +52,7 @@ def simulate(case, studies):
         random = np.random.default_rng([study, case.models, case.folds])
         labels, patients = _cohort(case.images, random)
         shares = [1 / case.folds] * case.folds if case.folds > 1 else [0.2, 0.8]
-        splits = [deal(labels, patients, shares, [study, repeat]) for repeat in range(case.repeats)]
+        splits = [deal(_TARGET, labels, patients, shares, [study, repeat]) for repeat in range(case.repeats)]
         common, contenders = _noise(patients, random), []
         for model in range(case.models):
             features = np.sqrt(case.alike) * common + np.sqrt(1 - case.alike) * _noise(patients, random)

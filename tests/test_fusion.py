@@ -18,6 +18,7 @@ from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
 from cxrtool.target import SingleLabel
 from cxrtool.training.heads import logistic, steady
+from cxrtool.training.heads.feature_rows import FeatureRows
 from cxrtool.training.heads.head import Goal
 from tests import weights
 from tests.support import Tool
@@ -77,8 +78,8 @@ def test_each_exposure_is_paired_with_its_own_image(fused):
         mock.patch.object(steady, "fit", wraps=steady.fit) as fit,
     ):
         train("unchanged", "--seed", 1, *STEADY)
-    (block,), _, _, moves = fit.call_args.args
-    assert 5 < len(moves) < 20 and np.abs(moves).max() < 1e-3 * block.std(0).max()
+    features, _, _, moves = fit.call_args.args
+    assert 5 < len(moves) < 20 and np.abs(moves).max() < 1e-3 * features.deviations[0].max()
 
 
 def test_the_steady_head_solves_its_equation_and_ignores_the_exposure():
@@ -90,7 +91,8 @@ def test_the_steady_head_solves_its_equation_and_ignores_the_exposure():
 
     features, moves = hospital(1), np.outer(random.normal(size=25), exposure)
     goal = Goal(SingleLabel(("a", "b")), labels, np.arange(300) // 100, True)
-    head = steady.fit([features], goal, 0.02, moves)
+    rows = FeatureRows(300, lambda positions: [features[positions]])
+    head = steady.fit(rows, goal, 0.02, moves)
     standard, moved = head.standardiser(features), moves / head.standardiser.scale
     penalty = 0.02 * (np.eye(40) + steady.STEADINESS * moved.T @ moved / 25)
     expected = np.linalg.solve(standard.T @ standard / 300 + penalty, standard.T @ labels)
@@ -99,7 +101,7 @@ def test_the_steady_head_solves_its_equation_and_ignores_the_exposure():
     def elsewhere(fitted):
         return roc_auc_score(labels, fitted.logits(hospital(-1)) @ [-1, 1])
 
-    assert elsewhere(head) > 0.9 and elsewhere(steady.fit([features], goal, 0.02, moves[:0])) < 0.1
+    assert elsewhere(head) > 0.9 and elsewhere(steady.fit(rows, goal, 0.02, moves[:0])) < 0.1
 
 
 def test_zones_pool_only_the_region():

@@ -97,7 +97,7 @@ def test_folds_hold_every_class_and_whole_groups(seed):
     labels = np.where(random.random(len(groups)) < 0.05, 0, groups % classes)
     if seed % 2:
         groups[groups < classes * 4] = 0
-    parts = dealing.deal(labels, groups, [1 / folds] * folds, [seed])
+    parts = dealing.deal(SingleLabel(tuple(map(str, range(classes)))), labels, groups, [1 / folds] * folds, [seed])
     assert len(set(zip(groups, parts))) == len(set(groups))
     assert len(set(zip(labels, parts))) == classes * folds
 

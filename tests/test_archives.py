@@ -96,6 +96,6 @@ def test_what_cannot_be_read_is_named(tool):
     assert "Deflate64" in tool("ingest", "big.zip", code=1).stderr
     np.savez(tool.folder / "set.npz", images=np.zeros((2, 8, 8)))
     assert "NumPy arrays are not read" in tool("ingest", "set.npz", code=1).stderr
-    for name, content in {"a/1.png": picture(1), "b/1.png": picture(2), "c.7z": b"7z", "b/scan.nii.gz": b"x"}.items():
+    for name, content in {"a/1.png": picture(1), "b/1.png": picture(2), "c.7z": b"7z", "b/scan.nrrd": b"x"}.items():
         tool.write(f"data/{name}", content)
-    assert {each["file"] for each in tool.json("ingest")["rejected"]} == {"c.7z", "b/scan.nii.gz"}
+    assert {each["file"] for each in tool.json("ingest")["rejected"]} == {"c.7z", "b/scan.nrrd"}

@@ -122,7 +122,7 @@ def test_chance_is_the_score_with_shuffled_labels(metric, expected):
     probabilities = target.probabilities(random.normal(size=(300, 3)) + 2 * np.eye(3)[labels])
     if expected is None:
         expected = np.mean([accuracy_score(random.permutation(labels), probabilities.argmax(1)) for _ in range(300)])
-    found = intervals.by_chance(in_folds(probabilities, np.zeros(300)), labels, target, metric, Measure(metric).key)
+    found = target.by_chance(labels, probabilities, metric, Measure(metric).key)
     assert found == pytest.approx(expected, abs=0.005)
 
 
@@ -166,10 +166,10 @@ def test_thresholds_reach_their_sensitivity_on_average_and_know_nothing_of_their
     labels, fold_of, reached = np.arange(100) % 2, np.arange(100) // 20, []
     for seed in range(300):
         scores = np.random.default_rng(seed).normal(size=(100, 2)) + labels[:, None]
-        chosen = thresholds.cross_fitted(in_folds(scores, fold_of), labels, np.arange(100), 1, 0.9)
+        chosen = thresholds.cross_fitted(in_folds(scores, fold_of), labels == 1, np.arange(100), 1, 0.9)
         reached.append(stats.norm.sf(np.array(chosen) - 1).mean())
     assert 0.895 < np.mean(reached) < 0.915
     scores[fold_of == 2] -= 9
-    again = thresholds.cross_fitted(in_folds(scores, fold_of), labels, np.arange(100), 1, 0.9)
+    again = thresholds.cross_fitted(in_folds(scores, fold_of), labels == 1, np.arange(100), 1, 0.9)
     assert again[2] == chosen[2] and again[0] != chosen[0]
-    assert np.isnan(thresholds.cross_fitted(in_folds(scores, np.zeros(100)), labels, np.arange(100), 1, 0.9))
+    assert np.isnan(thresholds.cross_fitted(in_folds(scores, np.zeros(100)), labels == 1, np.arange(100), 1, 0.9))

@@ -164,7 +164,7 @@ def test_a_run_keeps_its_colour_whatever_its_rank_in_a_figure(study):
     [
         (["--metric", "dice"], "choose accuracy"),
         (["--metric", "auc[flu]"], "no such class"),
-        (["--unit", "ward"], "image or patient"),
+        (["--unit", "ward"], "image, scan or patient"),
         (["--sensitivity", 90], "such as 0.9"),
         (["--baseline", "absent"], "no run 'absent'"),
         (["strong", "--baseline", "strong"], "no other run"),

@@ -25,7 +25,7 @@ def test_two_classes_get_platts_fit(balance):
     random = np.random.default_rng(0)
     labels = (random.random(60) < 0.3).astype(int)
     scores = 3 * (labels + random.normal(0, 0.8, 60)) + 5
-    fitted = recalibration.fit(TWO, labels, expit(np.outer(scores, [-1, 1])), balance)
+    fitted = recalibration.fit(TWO, labels, TWO.logits(expit(np.outer(scores, [-1, 1]))), balance)
     # Platt's targets, as two weighted rows for each image.
     sizes = np.bincount(labels)
     negatives, positives = (30, 30) if balance else sizes
@@ -41,21 +41,23 @@ def test_a_known_distortion_of_three_classes_is_undone():
     logits = random.normal(0, 1.5, (20_000, 3))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
     distorted = softmax(4 * logits + [9, 0, -5], 1)
-    fitted = recalibration.fit(SingleLabel(tuple("abc")), labels, distorted, balance=False)
+    fitted = recalibration.fit(SingleLabel(tuple("abc")), labels, np.log(distorted), balance=False)
     assert fitted.scale == pytest.approx(0.25, abs=0.01)
     assert np.abs(fitted(distorted) - softmax(logits, 1)).max() < 0.02
 
 
 @pytest.mark.parametrize("given", [[0.9, 0.8, 0.2, 0.1], [0, 0, 1, 1], [1, 1, 1, 1]])
 def test_a_few_odd_patients_never_reverse_the_ranking(given):
-    fitted = recalibration.fit(TWO, np.array([0, 0, 1, 1]), np.column_stack([1 - np.array(given), given]), True)
+    fitted = recalibration.fit(
+        TWO, np.array([0, 0, 1, 1]), TWO.logits(np.column_stack([1 - np.array(given), given])), True
+    )
     rising = fitted(np.array([[0.9, 0.1], [0.5, 0.5], [0.1, 0.9]]))[:, 1]
     assert np.isfinite(rising).all() and (np.diff(rising) >= 0).all() and fitted.scale > 0
 
 
 def test_patients_who_say_nothing_of_the_scale_still_set_the_threshold():
     given = expit(np.outer([5, 6, 6, 7, 5.5], [-1, 1]))
-    fitted = recalibration.fit(TWO, np.array([0, 0, 0, 0, 1]), given, balance=True)
+    fitted = recalibration.fit(TWO, np.array([0, 0, 0, 0, 1]), TWO.logits(given), balance=True)
     assert TWO.decide(fitted(expit(np.outer([5, 6.5], [-1, 1])))).tolist() == [0, 1]
 
 
@@ -65,10 +67,11 @@ def test_whole_patients_are_drawn_with_every_class_on_both_sides(seed):
     patients = 7 * np.r_[np.arange(40), random.integers(0, 40, 60)]
     labels = np.select([patients < 14, patients < 100], [2, 1], 0)
     number = int(random.integers(3, 38))
-    drawn = recalibration.draw_patients(labels, patients, number, seed)
+    target = SingleLabel(tuple(map(str, np.unique(labels))))
+    drawn = recalibration.draw_patients(target, labels, patients, number, seed)
     assert len(set(patients[drawn])) == number and not set(patients[drawn]) & set(patients[~drawn])
     assert set(labels[drawn]) == set(labels[~drawn]) == {0, 1, 2}
-    assert all(recalibration.draw_patients(labels, patients, each, seed) is None for each in (2, 38, 40, 10**9))
+    assert all(recalibration.draw_patients(target, labels, patients, each, seed) is None for each in (2, 38, 40, 10**9))
 
 
 def test_the_score_grows_from_chance_to_what_the_ranking_allows():
@@ -108,7 +111,7 @@ def test_only_the_other_patients_are_scored(recalibrated):
     # The fit is that of the local images alone.
     rows = np.flatnonzero(evaluation.local.labels >= 0)
     before = cxrtool.load_run("run", tool.work).predict(evaluation.dataset.images(rows), force=True)[:, :2]
-    alone = recalibration.fit(TWO, evaluation.local.labels[rows], before / before.sum(1, keepdims=True), True)
+    alone = recalibration.fit(TWO, evaluation.local.labels[rows], TWO.logits(before), True)
     assert result["recalibrated"]["fitted"]["scale"] == pytest.approx(alone.scale, rel=0.01)
 
 

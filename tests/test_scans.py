@@ -11,9 +11,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cxrtool
+from cxrtool.preprocessing.features import FeatureCache
+from cxrtool.runs.run import Run
 from cxrtool.splitting import duplicates
 from cxrtool.statistics import pooling
 from cxrtool.target import MultiLabel, SingleLabel
+from cxrtool.training.heads import spot_search
+from cxrtool.training.heads.head import Goal
 from tests import ct, weights
 from tests.support import TINY, Tool, dicom, noise, read_csv
 
@@ -194,6 +198,22 @@ def test_the_pooling_finds_how_many_slices_show_a_lesion(target, shown):
         assert fitted.share >= 0.3
 
 
+@pytest.mark.parametrize("target", [SingleLabel(("a", "b", "c")), MultiLabel(("a", "b"))])
+def test_the_spots_head_finds_a_single_patch_and_also_what_is_spread_out(target):
+    random, kinds = np.random.default_rng(0), np.arange(180) % 3
+    patches = random.normal(size=(180, 8, 16, 24)).astype(np.float32)
+    patches[kinds == 0, 5, 7] += 1.5 * random.normal(size=24)
+    patches[kinds == 1] += 0.12 * random.normal(size=24)
+    labels, scans = np.eye(3, 2, dtype=int)[kinds] if target.is_multi_label else kinds, np.repeat(range(90), 8)
+    training = spot_search.Scans(scans, patches[:90].reshape(720, 16, 24).__getitem__)
+    head, fitted = spot_search.fit(training, Goal(target, labels[scans], scans // 30, True), random)
+    assert head.is_focal[:2].tolist() == [True, False]
+    pooled = np.array([fitted(head.logits(scan.reshape(8, -1))) for scan in patches[90:]])
+    assert min(roc_auc_score(kinds[90:] == at, target.probabilities(pooled)[:, at]) for at in (0, 1)) > 0.9
+    heat = head.slopes(patches[90, 5].reshape(1, -1), np.eye(len(target.classes))[:1]).reshape(16, 24)
+    assert np.flatnonzero(heat.any(1)).tolist() == [7]
+
+
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Scans with a lesion in 2 of 16 slices. They are plumbing, and say nothing of accuracy."""
@@ -255,16 +275,14 @@ def test_predict_pools_as_the_report_does_in_any_format(study):
     )
 
 
-def test_test_scans_reach_neither_the_head_nor_the_pooling(study, monkeypatch):
-    from cxrtool.preprocessing.features import FeatureCache
-    from cxrtool.runs.run import Run
-
+@pytest.mark.parametrize(("head", "learned"), [("spots", "detectors"), ("linear", "weights")])
+def test_test_scans_reach_neither_the_head_nor_the_pooling(head, learned, study, monkeypatch):
     tool, _, frozen = study
-    command = ["train", "--dataset", "here", "--name", "held", *frozen, "--holdout", 0.4]
+    command = ["train", "--dataset", "here", "--name", head, *frozen, "--set", f"head={head}", "--holdout", 0.4]
     tool(*command)
-    run, load = Run.named(tool.workspace, "held"), FeatureCache.load
+    run, load = Run.named(tool.workspace, head), FeatureCache.load
     (fold,), (_, test) = run.folds, run.split.rows(1, 1)
-    before = fold.record.pooling, np.load(fold.entry.file("head.npz"))["weights"].tolist(), fold.scores()[1]
+    before = fold.record.pooling, np.load(fold.entry.file("head.npz"))[learned].tolist(), fold.scores()[1]
     fold.entry.discard()
     monkeypatch.setattr(
         FeatureCache,
@@ -272,8 +290,8 @@ def test_test_scans_reach_neither_the_head_nor_the_pooling(study, monkeypatch):
         lambda self, rows=None: load(self, rows) + (0 if rows is None else np.isin(rows, test)[:, None]),
     )
     tool(*command)
-    (fold,) = Run.named(tool.workspace, "held").folds
-    assert (fold.record.pooling, np.load(fold.entry.file("head.npz"))["weights"].tolist()) == before[:2]
+    (fold,) = Run.named(tool.workspace, head).folds
+    assert (fold.record.pooling, np.load(fold.entry.file("head.npz"))[learned].tolist()) == before[:2]
     assert not np.allclose(fold.scores()[1]["probabilities"], before[2]["probabilities"])
 
 
@@ -282,3 +300,21 @@ def test_a_table_may_score_whole_scans(study):
     rows = ([name, 0.9 if own else 0.2] for name, own in list(lesions.items())[:40])
     tool.write("p.csv", [["file", "p_lesion"], *rows])
     assert tool.json("score", "p.csv", "--dataset", "here")["auc"] == 1
+
+
+@pytest.mark.parametrize("findings", [False, True])
+def test_every_kind_of_model_trains_on_a_handful_of_scans(findings, study, tool):
+    _, _, frozen = study
+    for at in range(8):
+        tool.write(f"data/{at}.nii", ct.nifti(ct.chest(at, 3 + at, lesion=[1] * (at % 2))))
+    labels = ["Mass|Edema", "Edema", "Mass", "No Finding"] if findings else ["first", "second"]
+    tool.write(
+        "data/labels.csv", [["file", "label"], *([f"{at}.nii", labels[at * 3 % len(labels)]] for at in range(8))]
+    )
+    tool("ingest", "--size", 48, *["--multi-label"] * findings)
+    svm = ["--model", "dws-dsvm", "--size", 32, "--epochs", 2, "--set", "widths=4,8"]
+    for model in (frozen, [*frozen, "--set", "head=steady"], svm):
+        assert tool.json("train", *model, "--holdout", 0.5)["unit"] == "scan"
+    assert tool.json("report", "--no-heatmaps", "--sensitivity", 0.9)["sections"][0]["unit"] == "scan"
+    if not findings:
+        assert "needs two scans" in tool("train", *frozen, "--holdout", 0.75, code=1).stderr

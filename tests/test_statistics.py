@@ -135,7 +135,8 @@ def test_confounds_name_only_what_differs():
     random = np.random.default_rng(0)
     samples = {"label": ["a"] * 50 + ["b"] * 50, "source": ["s"] * 100, "format": ["PNG"] * 50 + ["JPEG"] * 50}
     samples["width"] = samples["height"] = random.integers(200, 300, 100)
-    assert [each.property for each in confounds(samples, {"View": ["PA"] * 60 + ["AP"] * 40})] == ["format", "View"]
+    found = confounds(samples, {"View": ["PA"] * 60 + ["AP"] * 40}, {"a": np.arange(50), "b": np.arange(50, 100)})
+    assert [each.property for each in found] == ["format", "View"]
 
 
 def rings(seed):

@@ -1,8 +1,8 @@
 """NIfTI volumes and NumPy arrays, as the same upright slices that a DICOM series gives."""
 
 import io
+import logging
 import math
-import warnings
 from typing import IO, Any
 
 import numpy as np
@@ -30,18 +30,18 @@ def nifti(data: bytes, ct_window: Window) -> Frames:
     import nibabel
     from nibabel import orientations
 
+    nibabel.imageglobals.logger.setLevel(logging.CRITICAL)  # It reports each harmless fault that it mends.
     stream = unpacked(data)
     try:
-        with warnings.catch_warnings(action="ignore"), nibabel.imageglobals.LoggingOutputSuppressor():
-            start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
-            kind: Any = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
-            header = kind(start[: kind.sizeof_hdr])
-            stored = _read_values(header, stream)
-            slope, intercept = header.get_slope_inter()
-            # Along the slices to the feet, along the rows to the back, along the columns to the patient's left.
-            turn = orientations.ornt_transform(
-                orientations.io_orientation(header.get_best_affine()), orientations.axcodes2ornt("IPL")
-            )
+        start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
+        kind: Any = nibabel.Nifti2Header if start[4:7] == b"n+2" else nibabel.Nifti1Header
+        header = kind(start[: kind.sizeof_hdr])
+        stored = _read_values(header, stream)
+        slope, intercept = header.get_slope_inter()
+        # Along the slices to the feet, along the rows to the back, along the columns to the patient's left.
+        turn = orientations.ornt_transform(
+            orientations.io_orientation(header.get_best_affine()), orientations.axcodes2ornt("IPL")
+        )
     except UnreadableImage, MemoryError:
         raise
     except Exception as error:  # nibabel and gzip raise many types on a damaged file.

@@ -54,7 +54,7 @@ def _fit_spots(lesson: Lesson, cache: FeatureCache) -> Fitted:
     def read(positions: np.ndarray) -> np.ndarray:
         return cache.load(lesson.rows[positions]).reshape(len(positions), cache.grid**2, -1)
 
-    goal = Goal(lesson.target, lesson.labels, lesson.inner_folds(), lesson.recipe.balance)
+    goal = Goal(lesson.target, lesson.labels, lesson.inner_folds(whole_scans=True), lesson.recipe.balance)
     head, pooling = spot_search.fit(spot_search.Scans(lesson.scans, read), goal, np.random.default_rng(lesson.seed))
     return Fitted(lesson.components.preprocessor, head.detectors.size + head.bias.size, head=head, pooling=pooling)
 

@@ -46,12 +46,13 @@ class Lesson:
     def at(self, positions: np.ndarray) -> Lesson:
         return replace(self, rows=self.rows[positions], labels=self.labels[positions], groups=self.groups[positions])
 
-    def inner_folds(self) -> np.ndarray:
+    def inner_folds(self, whole_scans: bool = False) -> np.ndarray:
         # A class with a single patient cannot be split by patient. The test fold stays untouched either way.
-        for groups in (self.groups, self.scans, self.rows):
+        for groups in (self.groups, self.scans, *[self.rows] * (not whole_scans)):
             if (folds := inner_folds(self.target, self.labels, groups, 3, self.seed)) is not None:
                 return folds
-        raise CxrError(f"{self.recipe.model} needs two images of every class in each training fold. Use more --folds.")
+        unit = "scans" if whole_scans else "images"
+        raise CxrError(f"{self.recipe.model} needs two {unit} of every class in each training fold. Use more --folds.")
 
     def set_aside(self, share: float) -> np.ndarray:
         """Which of the rows are kept for validation."""

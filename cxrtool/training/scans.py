@@ -52,7 +52,7 @@ def search(lesson: Lesson, score: Callable[[Lesson, np.ndarray], np.ndarray]) ->
 
     `score` fits a model on a lesson, and gives its logits for some rows.
     """
-    random, folds = np.random.default_rng(lesson.seed), lesson.inner_folds()
+    random, folds = np.random.default_rng(lesson.seed), lesson.inner_folds(whole_scans=True)
     taught, logits = spread(lesson, random), np.empty((len(lesson.rows), len(lesson.target.classes)))
     for rounds_left in reversed(range(ROUNDS)):
         for fold in np.unique(folds):

@@ -314,7 +314,7 @@ def test_every_kind_of_model_trains_on_a_handful_of_scans(findings, study, tool)
     tool("ingest", "--size", 48, *["--multi-label"] * findings)
     svm = ["--model", "dws-dsvm", "--size", 32, "--epochs", 2, "--set", "widths=4,8"]
     for model in (frozen, [*frozen, "--set", "head=steady"], svm):
-        assert tool.json("train", *model, "--holdout", 0.5)["unit"] == "scan"
+        assert tool.json("train", *model, "--holdout", 0.3)["unit"] == "scan"
     assert tool.json("report", "--no-heatmaps", "--sensitivity", 0.9)["sections"][0]["unit"] == "scan"
     if not findings:
         assert "needs two scans" in tool("train", *frozen, "--holdout", 0.75, code=1).stderr

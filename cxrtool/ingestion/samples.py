@@ -1,18 +1,15 @@
-"""Which decoded pictures become samples, and the shard that each goes to."""
+"""Which decoded pictures become samples."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from cxrtool.errors import CxrError
 from cxrtool.ingestion.decoding import Facts, not_samples
-from cxrtool.ingestion.patients import People
 from cxrtool.ingestion.scans import Scan
 from cxrtool.messages import count, listing
 from cxrtool.sources import findings, vocabulary
 from cxrtool.sources.candidates import most_held_out
 from cxrtool.sources.found import Survey
-from cxrtool.store.dataset_record import Samples
-from cxrtool.store.shards import SHARD_IMAGES
 
 _MOST_UNREADABLE = 0.1
 
@@ -134,43 +131,3 @@ def check_against_headers(by_class: Mapping[str, list[Scan]], facts: Sequence[Fa
             f"{'hold one patient each' if are_patients else 'are hospitals or scanners'}. "
             "Give the labels with --labels. If the folders are the classes, add --folder-labels."
         )
-
-
-def deal(by_class: Mapping[str, list[Scan]], can_balance: bool) -> list[tuple[list[int], bool]]:
-    """Each shard's images, and whether it is balanced. Classes take turns until the smallest runs out."""
-    fewest = min(map(len, by_class.values()))
-    balanced = [index for turn in zip(*by_class.values()) for scan in turn for index in scan.slices]
-    surplus = [index for own in by_class.values() for scan in own[fewest:] for index in scan.slices]
-    step = max(1, SHARD_IMAGES // len(by_class)) * len(by_class)
-    return [
-        (indices[start : start + step], can_balance and indices is balanced)
-        for indices in (balanced, surplus)
-        for start in range(0, len(indices), step)
-    ]
-
-
-def describe(found: Survey, facts: Sequence[Facts], people: People, order: Sequence[int]) -> Samples:
-    ids_of: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    patient_of: dict[str, str] = {}
-    for index in [*order, *range(len(facts))]:
-        digest = facts[index].digest
-        ids_of[digest].update((each.scope, each.key) for each in people.ids[index])
-        if people.names[index]:
-            patient_of.setdefault(digest, people.names[index])
-
-    chosen, known = [found.candidates[index] for index in order], [facts[index] for index in order]
-    numbers: dict[int, int] = {}
-    return {
-        "source": [each.source for each in chosen],
-        "file": [each.file.path for each in chosen],
-        "label": [each.labels[0] for each in chosen],
-        "split": [each.split for each in chosen],
-        "patient": [patient_of.get(each.digest, "") for each in known],
-        "ids": [sorted(ids_of[each.digest]) for each in known],
-        "sex": [people.sexes[index] for index in order],
-        "group": [numbers.setdefault(people.groups[index], len(numbers)) for index in order],
-        "width": [each.width for each in known],
-        "height": [each.height for each in known],
-        "format": [each.format for each in known],
-        "bytes": [each.file.size for each in chosen],
-    }

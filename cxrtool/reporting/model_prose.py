@@ -147,6 +147,8 @@ def _training(recipe: Recipe, has_findings: bool) -> str:
         altered = f" and {copies} randomly altered {'copies' if copies > 1 else 'copy'} of it" if copies else ""
         weighted = f", with {evenly}" if recipe.balance else ""
         images = "each training image"
+        if has_findings and recipe.frozen.head == "steady":
+            weighted += ", with rare findings also learning from those that went with them"
         if has_findings and recipe.frozen.head in ("linear", "rbf"):
             images += f" (or a sample of {MOST_FOR_REGRESSIONS // (1 + copies):,}, if there were more)"
         return f"{{was}} fitted to {images}{altered}{weighted}, and {_choice_of_head(recipe)}"

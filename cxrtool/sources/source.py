@@ -15,7 +15,7 @@ from cxrtool.sources.naming import source_names
 
 _UNREAD_FORMATS = {
     r"\.np[yz]": "NumPy arrays are not read, except in MedMNIST's layout, with train_images and train_labels",
-    r"\.(mh[ad]|nrrd)": "this kind of volume is not read; save it as NIfTI or DICOM",
+    r"\.(mh[ad]|nrrd|hdr)": "this kind of volume is not read; save it as .nii or as DICOM",
     r"\.(h5|hdf5|mat|parquet|tfrec|tfrecords?)": "packed arrays are not read; save each picture as a PNG file",
     r"\.(7z|rar|(zip|7z|tar|tar\.gz)\.(\d{3}|a[a-z])|z\d\d)": "this kind of archive is not read; unpack it first",
     r"\.(dcm|png|jpe?g|tiff?)\.(gz|bz2|xz|zst)": "compressed images are not read; unpack them first",

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from cxrtool import parallel
+from cxrtool.messages import progress
 from cxrtool.metrics.outcomes import Outcomes
 from cxrtool.metrics.registry import of_class
 from cxrtool.metrics.scoring import metric_values
@@ -90,7 +91,12 @@ def estimate(
 
     found = averaged(np.ones((1, len(tested))))  # First, so that the threads share what the calls keep.
     starts = range(0, REPLICATES, step)
-    chunks = list((parallel.thread_map if len(starts) > 1 else map)(resampled, starts))
+    chunks = []
+    with progress("Computing intervals", len(starts), "batch") as bar:
+        bar.leave = False  # A large report has dozens.
+        for chunk in (parallel.thread_map if len(starts) > 1 else map)(resampled, starts):
+            chunks.append(chunk)
+            bar.update()
     behind = _patients_behind(labels[scored], groups[scored], target)
     fewest = min(filter(None, behind.values()), default=0)
     return {

@@ -141,9 +141,10 @@ class Dataset(Handle):
     @cached_property
     def scans(self) -> np.ndarray:
         """For each image, the row of its scan's first slice. Where there are no scans, that is its own row."""
-        first: dict[object, int] = {}
-        names = self.samples.get("scan") or range(len(self))
-        return np.array([first.setdefault(name, row) for row, name in enumerate(names)])
+        if not self.record.scans:
+            return np.arange(len(self))
+        first: dict[str, int] = {}
+        return np.array([first.setdefault(name, row) for row, name in enumerate(self.samples["scan"])])
 
     def __len__(self) -> int:
         return sum(shard.count for shard in self.shards)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cxrtool.metrics.registry import of_class
-from cxrtool.sources.findings import NO_FINDING, joined
+from cxrtool.sources.findings import joined
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.dataset_record import UNUSED
 from cxrtool.target.base import Target
@@ -54,7 +54,7 @@ class MultiLabel(Target):
     def rows_by_class(self, labels: np.ndarray) -> dict[str, np.ndarray]:
         """Those with none of the findings come last."""
         without = np.flatnonzero(self.is_used(labels) & ~self.has(labels).any(1))
-        return super().rows_by_class(labels) | {NO_FINDING: without}
+        return super().rows_by_class(labels) | {"None of these": without}
 
     def one_by_one(self, labels: np.ndarray) -> Iterator[OneFinding]:
         """Each finding that some of these images have and others lack."""

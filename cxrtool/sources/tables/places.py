@@ -10,6 +10,7 @@ from cxrtool import parallel
 from cxrtool.errors import UnreadableImage
 from cxrtool.imaging import formats
 from cxrtool.imaging.header import NO_HEADER, Header
+from cxrtool.messages import progress
 from cxrtool.sources.source import Image
 from cxrtool.sources.tables import folder_keys
 
@@ -59,7 +60,11 @@ class Places:
         if self._patient_of:
             by_pattern = self._by(map(self._patient_of, self._images))
             places.append(Place("the pattern for patients", by_pattern, ("patient", "case", "id"), is_sure=True))
-        headers = dict(zip(self._dicoms, parallel.thread_map(_read_header, self._dicoms)))
+        headers = {}
+        with progress("Reading DICOM headers", len(self._dicoms), "file") as bar:
+            for image, header in zip(self._dicoms, parallel.thread_map(_read_header, self._dicoms)):
+                headers[image] = header
+                bar.update()
         for field, roles in _HEADER_FIELDS.items() if headers else ():
             by_field = self._by(getattr(headers.get(image, NO_HEADER), field) for image in self._images)
             places.append(Place("the DICOM headers", by_field, roles, is_sure=True))

@@ -5,6 +5,7 @@ import numpy as np
 from cxrtool.imaging.formats import FORMATS
 from cxrtool.imaging.resize import to_squares
 from cxrtool.store.dataset_record import Samples
+from cxrtool.store.shards import in_batches
 from cxrtool.target import MultiLabel, Target
 
 CONTROL = "lungs_removed"
@@ -58,9 +59,11 @@ def _predict(name: str, features: np.ndarray, rows: np.ndarray, labels: np.ndarr
         ]
     )
     training, labels = features[rows[kept]], labels[kept]
+    mean, spread = 0, 1
     if name in ("thumbnail", CONTROL):
         mean, spread = training.mean(0), training.std(0) + 1e-6
-        training, test = (training - mean) / spread, (test - mean) / spread
+        training -= mean  # In place, as the control's features are large.
+        training /= spread
         alpha, solver = (_CONTROL_PENALTY, "lbfgs") if name == CONTROL else (10, "newton-cholesky")
         model = LogisticRegression(alpha=alpha, class_weight="balanced", solver=solver, max_iter=1000)
     elif name == "border":
@@ -76,4 +79,5 @@ def _predict(name: str, features: np.ndarray, rows: np.ndarray, labels: np.ndarr
         )
     else:  # Leaves stay mixed, so that the weights count.
         model = RandomForestClassifier(30, min_samples_leaf=3, class_weight="balanced", random_state=0)
-    return model.fit(training, labels).predict_proba(test)
+    model.fit(training, labels)
+    return np.vstack([model.predict_proba((batch - mean) / spread) for batch in in_batches(test, 4096)])

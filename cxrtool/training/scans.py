@@ -59,9 +59,15 @@ def search(lesson: Lesson, score: Callable[[Lesson, np.ndarray], np.ndarray]) ->
             held = lesson.rows[folds == fold]
             logits[folds == fold] = score(taught.at(np.flatnonzero(~np.isin(taught.rows, held))), held)
         fitted = fit_pooling(lesson, logits)
-        if rounds_left:
-            taught = focused(lesson, fitted, logits, random)
+        if rounds_left and _is_enough(picked := focused(lesson, fitted, logits, random), lesson.rows, folds):
+            taught = picked
     return taught, fitted
+
+
+def _is_enough(taught: Lesson, rows: np.ndarray, folds: np.ndarray) -> bool:
+    """A head has inner folds of its own, so it needs two slices of each class. A handful of scans may give one."""
+    has, own_folds = taught.target.has(taught.labels), folds[np.searchsorted(rows, taught.rows)]
+    return taught.target.is_multi_label or all(has[own_folds != fold].sum(0).min() > 1 for fold in np.unique(folds))
 
 
 def _evenly(slices: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -25,6 +25,10 @@ class Damaged(CxrError):
     """A stored file no longer has the content that was written."""
 
 
+class Unconvertible(CxrError):
+    """A step cannot be written as an ONNX graph. The message is the step's name alone."""
+
+
 class PartlyFailed(CxrError):
     """Some of a command's work failed. `outcome` holds the rest."""
 

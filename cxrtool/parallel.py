@@ -1,6 +1,7 @@
 """Threads and worker processes, sized to the cores that this process may really use."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -19,6 +20,12 @@ def cores() -> int:
     return min(
         available, *(int(os.environ.get(name, available)) for name in ("SLURM_CPUS_PER_TASK", "CXRTOOL_THREADS"))
     )
+
+
+def may_have_gpu() -> bool:
+    """A quick look, which starts no library: this process was given a GPU, or NVIDIA's driver is installed."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return bool(shutil.which("nvidia-smi")) if visible is None else visible not in ("", "-1")
 
 
 def thread_limits(threads: int) -> dict[str, str]:

@@ -8,6 +8,7 @@ from tests.support import Tool
 
 
 def pytest_configure(config):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ["PYTHONWARNINGS"] = ",".join(config.getini("filterwarnings"))
 
 

@@ -117,6 +117,15 @@ def read_csv(path):
         return list(csv.DictReader(handle))
 
 
+def run_onnx(path, images):
+    """As a program without cxrtool would."""
+    import onnx
+    import onnxruntime
+
+    onnx.checker.check_model(path, full_check=True)
+    return onnxruntime.InferenceSession(path).run(["probabilities"], {"images": images})[0]
+
+
 def noise(seed, size=32):
     return np.random.default_rng(seed).integers(0, 256, (size, size), np.uint8)
 

@@ -34,7 +34,7 @@ def write_phantoms(tool, folder, count, seed, names=NAMES):
 def study(tmp_path_factory):
     tool = Tool(tmp_path_factory.mktemp("findings"))
     cells = write_phantoms(tool, "here", 120, 0)
-    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 48)
+    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors")
     frozen = ["--size", 48, "--set", "backbone=efficientnet_b0_mid", "--set", f"weights={file}"]
     tool("train", "--model", "transfer", "--name", "frozen", *frozen, "--folds", 2)
     tool("train", "--name", "network", *TINY, "--epochs", 25, "--input", "raw", "--folds", 2, "--set", "validation=0.2")

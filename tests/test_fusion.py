@@ -11,8 +11,11 @@ import cxrtool
 from cxrtool.backends import loading
 from cxrtool.imaging.alter import altered
 from cxrtool.inference.model import TrainedModel
+from cxrtool.models import formulas
+from cxrtool.models.frozen import Extractor
+from cxrtool.models.weights import Backbone
 from cxrtool.preprocessing.exposures import ExposureCache
-from cxrtool.preprocessing.features import FeatureCache
+from cxrtool.preprocessing.features import FeatureCache, frozen_network
 from cxrtool.runs.evaluation import Evaluation
 from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
@@ -31,7 +34,7 @@ def fused(tmp_path_factory, phantom_folder):
     """The tool, and a function that trains a small fusion and returns its run."""
     tool = Tool(tmp_path_factory.mktemp("fusion"))
     tool("ingest", phantom_folder, "--size", 64)
-    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 48)
+    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors")
     small = ["--size", 48, "--set", "backbone=efficientnet_b0_mid", "--set", f"weights={file}", "--holdout", 0.4]
 
     def train(name, *more, dataset="phantoms"):
@@ -105,17 +108,14 @@ def test_the_steady_head_solves_its_equation_and_ignores_the_exposure():
 
 
 def test_zones_pool_only_the_region():
-    loading.backend()
-    from cxrtool.models.layers import CellMeans, ZonePool
-
     random = np.random.default_rng(0)
     maps, region = random.normal(size=(6, 6, 3)), random.random((6, 6)) < 0.5
-    pooled = ZonePool()(np.dstack([maps, region])[None].astype(np.float32))
+    pooled = formulas.zone_pool(np, maps[None], region[None, ..., None])
     expected = [maps[:3][region[:3]].mean(0), maps[3:][region[3:]].mean(0), maps[region].std(0), maps[region].max(0)]
     np.testing.assert_allclose(pooled[0], np.ravel(expected), atol=1e-3)
     picture = random.random((20, 20), np.float32)
     shrunk = cv2.resize(picture, (6, 6), interpolation=cv2.INTER_AREA)
-    np.testing.assert_allclose(CellMeans(6)(picture[None, ..., None])[0, ..., 0], shrunk, atol=1e-5)
+    np.testing.assert_allclose(formulas.cell_means(np, picture[None, ..., None], 6)[0, ..., 0], shrunk, atol=1e-5)
 
 
 def test_a_copy_differs_from_its_image_and_shares_its_patients_inner_fold(fused):
@@ -143,6 +143,10 @@ def test_evaluate_takes_cached_features_and_scores_as_predict_does(fused, tmp_pa
     np.testing.assert_allclose(np.load(evaluation.entry.file("scores.npz"))["probabilities"], expected, atol=1e-4)
 
 
+def extractor(name, file):
+    return Extractor(Backbone(name, ""), file, 42, 1)
+
+
 @pytest.mark.parametrize(
     "name, layer, end",
     [
@@ -152,28 +156,48 @@ def test_evaluate_takes_cached_features_and_scores_as_predict_does(fused, tmp_pa
     ],
 )
 def test_a_mid_backbone_is_the_first_part_of_the_whole(name, layer, end, tmp_path):
-    file = weights.generate(name, tmp_path / "weights", 42)
+    file = weights.generate(name, tmp_path / "weights")
+    loading.backend()
     import keras
 
-    from cxrtool.models.pretrained import extractor
+    from cxrtool.models.pretrained import as_keras
 
-    whole, image = extractor(name, file, 42, 1), np.random.default_rng(0).random((1, 42, 42, 1), np.float32)
+    whole, image = as_keras(extractor(name, file)), np.random.default_rng(0).random((1, 42, 42, 1), np.float32)
     maps = np.asarray(keras.Model(whole.input, getattr(whole.get_layer(layer), end))(image))[0]
     expected = maps[1:].mean(0) if maps.ndim == 2 else maps.mean((0, 1))  # The first token is no patch.
-    np.testing.assert_allclose(extractor(f"{name}_mid", file, 42, 1)(image)[0], expected, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(extractor(f"{name}_mid", file).as_graph()(image)[0], expected, rtol=1e-3, atol=1e-3)
 
 
 def test_an_inner_backbone_is_the_inside_of_the_whole(tmp_path):
-    file = weights.generate("dinov2_small", tmp_path / "weights", 42)
+    file = weights.generate("dinov2_small", tmp_path / "weights")
+    loading.backend()
     import keras
 
-    from cxrtool.models.pretrained import extractor
+    from cxrtool.models.pretrained import as_keras
 
-    whole, image = extractor("dinov2_small", file, 42, 1), np.random.default_rng(0).random((1, 42, 42, 1), np.float32)
+    whole, image = (
+        as_keras(extractor("dinov2_small", file)),
+        np.random.default_rng(0).random((1, 42, 42, 1), np.float32),
+    )
     taps = [whole.get_layer(f"blocks_6_{name}").output for name in ("mlp_fc1", "attn_proj")]
     hidden, attended = (np.asarray(each)[0, 1:].mean(0) for each in keras.Model(whole.input, taps)(image))
-    found = extractor("dinov2_small_inner", file, 42, 1)(image)[0]
+    found = extractor("dinov2_small_inner", file).as_graph()(image)[0]
     np.testing.assert_allclose(found, np.r_[hidden, 8 * attended], rtol=1e-3, atol=1e-3)
+
+
+def test_the_patches_with_the_least_lung_leave_no_trace(tmp_path):
+    file, random = weights.generate("dinov2_small_inner", tmp_path / "weights"), np.random.default_rng(0)
+    shares = random.permutation(np.linspace(0, 1, 16)).reshape(4, 4)
+    region = np.kron(shares, np.ones((14, 14)))
+    images = np.stack([np.dstack([random.random((56, 56)), region])] * 3).astype(np.float32)
+    images[1, region < 0.25, 0] = 0  # The four patches that are left out.
+    images[2, region < 0.3, 0] = 0  # And one more.
+    own = Extractor(Backbone("dinov2_small_inner", ""), file, 56, 1, zones=True, patches=0.75)
+    plain, without_four, without_five = features = own.as_graph()(images)
+    assert np.array_equal(plain, without_four) and np.abs(plain - without_five).max() > 0.1
+    np.testing.assert_allclose(frozen_network(own, on_keras=True)(images), features, rtol=1e-3, atol=1e-2)
+    tied = formulas.selection(np, np.ones((1, 8, 8, 1), np.float32) * 1e6, 4, 5)[0]
+    assert tied.sum(1).tolist() == [1] * 5 and tied.sum(0).max() == 1
 
 
 def test_an_altered_copy_is_still_the_picture():

@@ -52,7 +52,7 @@ def finished(tmp_path_factory):
     for seed, name in enumerate(["phantoms", "other"]):
         phantoms.write(tool.folder / name, 10, seed)
         tool("ingest", name, "--size", 32)
-    weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 32)
+    weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors")
     run_study(tool)
     return tool
 

@@ -79,7 +79,7 @@ def test_wmrs_variants_and_pyramid():
 def test_backbones_have_their_published_sizes(name, parameters, tmp_path):
     import safetensors.numpy
 
-    tensors = safetensors.numpy.load_file(weights.generate(name, tmp_path / "weights", 32))
+    tensors = safetensors.numpy.load_file(weights.generate(name, tmp_path / "weights"))
     assert sum(values.size for key, values in tensors.items() if "running" not in key) == parameters
 
 

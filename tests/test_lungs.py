@@ -120,7 +120,7 @@ def hospital(tmp_path_factory, film):
         image[:24, :70] = at % 2
         save(tool.folder / f"data/{('plain', 'marked')[at % 2]}/{at}.png", image)
     tool("ingest", "--size", 128)
-    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 64)
+    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors")
     small = ["--size", 64, "--set", "backbone=efficientnet_b0_mid", "--set", f"weights={file}", "--split", "image"]
     runs = {"own": ["--model", "fusion"], "outside": ["--model", "transfer", "--region", "outside"]}
     return tool, {name: tool.json("train", "--name", name, "--folds", 2, *small, *runs[name]) for name in runs}

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -14,7 +15,7 @@ from cxrtool.target import SingleLabel
 from cxrtool.training.choosing import choose
 from cxrtool.training.options import RecipeOptions
 from tests import weights
-from tests.support import read_csv
+from tests.support import read_csv, run_onnx
 
 STILL = ["shift=0", "zoom=0", "contrast=0", "dropout=0", "batch_size=16", "epochs=10"]
 SMALL = {
@@ -29,15 +30,15 @@ SMALL = {
 }
 
 
-def backbone_files(backbones, size, folder):
-    return ",".join(str(weights.generate(name, folder / f"{name}.safetensors", size)) for name in backbones)
+def backbone_files(backbones, folder):
+    return ",".join(str(weights.generate(name, folder / f"{name}.safetensors")) for name in backbones)
 
 
 def settings_for(model, folder):
     settings = dict(pair.split("=") for pair in ["size=32", *SMALL.get(model, [])])
     if MODELS[model].pretrained:
         backbones = settings.get("backbone", model).split(",")
-        settings["weights"] = backbone_files(backbones, int(settings["size"]), folder)
+        settings["weights"] = backbone_files(backbones, folder)
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
 
 
@@ -51,15 +52,24 @@ def test_contract(model, ingested, phantom_folder):
     dataset = cxrtool.load_dataset(workspace=tool.work)
     files, labels = dataset.samples["file"], dataset.samples["label"]
     tool("export", "run", "model.zip")
+    images = dataset.images()
     shutil.rmtree(tool.work)
 
     tool("predict", "model.zip", phantom_folder, "--fold", 1, "--out", "p.csv", "--explain", "why")
     rows = {row["file"]: row for row in read_csv(tool.folder / "p.csv")}
     found = np.array([[float(rows[file][f"p_{name}"]) for name in ("clear", "diffuse", "focal")] for file in files])
     np.testing.assert_allclose(found[stored["rows"]], stored["probabilities"], atol=1e-4)
+    if MODELS[model].input == "emd":
+        assert "empirical mode decomposition" in tool("export", "model.zip", "model.onnx", code=1).stderr
+        assert not (tool.folder / "model.onnx").exists()
+    else:
+        tool("export", "model.zip", "model.onnx")
+        np.testing.assert_allclose(run_onnx(tool.folder / "model.onnx", images), found, atol=1e-3)
     training = np.setdiff1d(np.arange(len(files)), stored["rows"])
     assert np.mean([rows[files[row]]["predicted"] == labels[row] for row in training]) > 0.85
     assert len(list(tool.folder.glob("why/*.png"))) == len(files)
+    overlays = [cv2.imread(str(path)).astype(int) for path in tool.folder.glob("why/*.png")]
+    assert np.mean([(each[..., 2] - each[..., 0]).max() > 30 for each in overlays]) > 0.5  # Their peaks are red.
     if kept := os.environ.get("KEEP_MODELS_IN"):
         shutil.move(tool.folder / "model.zip", Path(kept) / f"{model}.zip")
         shutil.move(tool.folder / "p.csv", Path(kept) / f"{model}.csv")

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+from tests import weights
 from tests.support import ROOT, TINY
 
 
@@ -49,4 +50,11 @@ def test_a_built_wheel_runs_the_four_commands_without_keras_where_it_has_no_use(
     without("jax", *train)
     without("keras", *train)
     without("keras", "report")
-    assert (tool.work / "report/index.html").exists()
+    assert "Keras cannot start" not in (tool.work / "report/index.html").read_text()
+    (run,) = (each["name"] for each in tool.json("status")["runs"])
+    without("keras", "predict", run, "data/focal", "--explain", "why")
+    without("keras", "export", run, "run.onnx")
+    file = weights.generate("efficientnet_b0_mid", tmp_path / "weights")
+    frozen = ["--set", "backbone=efficientnet_b0_mid", "--set", f"weights={file}", "--size", 32, "--holdout", 0.3]
+    without("keras", "train", "--model", "fusion", "--region", "lungs", "--name", "frozen", *frozen)
+    without("keras", "predict", "frozen", "data/focal", "--explain", "why")

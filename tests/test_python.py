@@ -148,7 +148,7 @@ def test_threads_that_share_a_model_get_what_one_gets(kind, study):
     if kind == "svm":
         run = cxrtool.train(dataset=dataset, model="dws-dsvm", folds=3, size=16, epochs=1, set={"widths": [4, 8]})
     elif kind == "frozen":
-        file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 32)
+        file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors")
         settings = {"backbone": "efficientnet_b0_mid", "weights": file}
         run = cxrtool.train(dataset=dataset, model="transfer", folds=3, size=32, set=settings)
     calls = [(dataset.images(slice(at, at + 1 + at % 5)), [1, 2, 3, None][at % 4]) for at in range(48)]

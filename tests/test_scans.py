@@ -225,7 +225,7 @@ def study(tmp_path_factory):
             tool.write(f"{source}/{name}/{place}.dcm", content)
         lesions[name] = {f"{name}/{place}.dcm" for place in shown}
     tool("ingest", "here", "--size", 48)
-    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors", 48)
+    file = weights.generate("efficientnet_b0_mid", tool.folder / "w.safetensors")
     frozen = ["--model", "fusion", "--size", 48, "--set", "backbone=efficientnet_b0_mid", "--set", f"weights={file}"]
     frozen += ["--set", "grid=3"]
     tool("train", "--name", "frozen", *frozen, "--folds", 2)

@@ -42,7 +42,7 @@ def test_a_mistake_is_named_and_leaves_nothing(arguments, code, message, ingeste
 def test_weights_that_cannot_be_had_or_do_not_fit_are_an_error(ingested):
     with mock.patch("huggingface_hub.hf_hub_download", side_effect=OSError("no route")):
         assert "--set weights=FILE" in ingested("train", "--model", "vgg19", code=1).stderr
-    other = weights.generate("resnet18", ingested.folder / "w.safetensors", 32)
+    other = weights.generate("resnet18", ingested.folder / "w.safetensors")
     command = ["train", "--model", "transfer", "--size", 32, "--set", f"weights={other}", "--holdout", 0.5]
     assert "not weights of densenet121" in ingested(*command, code=1).stderr
     assert ingested.json("status")["runs"] == []

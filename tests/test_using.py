@@ -55,7 +55,7 @@ def test_the_map_finds_the_lesion_and_the_mode_that_shows_it(trained):
     model = cxrtool.load_run("run", trained.work)
     images = np.stack(images) / np.float32(255)
     with model.preprocessor.preparing() as prepare:
-        found = Explainer(model).explain(images, prepare(images), np.ones(20, int), model.predictors())
+        found = Explainer(model, images, prepare(images), model.predictors()).explain(np.arange(20), np.ones(20, int))
     peaks = np.array([np.unravel_index(each.heat.argmax(), each.heat.shape) for each in found]) / 256
     shares = {mode: np.array([each.shares[mode] for each in found]) for mode in (1, 5)}
     assert np.mean(np.hypot(*(peaks - lesions).T) < 0.15) >= 0.85

@@ -1,14 +1,12 @@
 """The features of the lungs-removed control: a frozen backbone's, of X-rays whose lungs are blanked."""
 
-from collections import deque
-
 import numpy as np
 
-from cxrtool import parallel
 from cxrtool.decompositions.method import Method
 from cxrtool.errors import CxrError
 from cxrtool.execution import workers
-from cxrtool.messages import share_progress
+from cxrtool.execution.features import build_features
+from cxrtool.models.obtaining import downloaded, keep
 from cxrtool.models.registry import BACKBONES
 from cxrtool.models.weights import Backbone
 from cxrtool.preprocessing.components import ComponentCache
@@ -19,7 +17,9 @@ from cxrtool.store.dataset import Dataset
 from cxrtool.store.workspace import Workspace
 
 _NAME, _SIZE, _GRID = "efficientnet_b0_mid", 128, 2
-_BACKBONE = Backbone(_NAME, BACKBONES[_NAME].hub)
+_HUB = BACKBONES[_NAME].hub
+# One revision for good, so that every report's control is the same, and is found again without a network.
+_BACKBONE = Backbone(_NAME, f"{_HUB}@1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a")
 
 
 def applies_to(dataset: Dataset) -> bool:
@@ -29,11 +29,10 @@ def applies_to(dataset: Dataset) -> bool:
 def obstacle(workspace: Workspace) -> str:
     """Gets the weights. Without them the rest of a report is still worth having, so this says what is wrong."""
     try:
-        _BACKBONE.obtain(workspace, {})
+        if not _BACKBONE.entry(workspace).exists():
+            keep(_BACKBONE, *downloaded(_BACKBONE.weights), workspace)
     except CxrError:
-        return (
-            f"The lungs-removed control is missing, as {_BACKBONE.weights} could not be downloaded from Hugging Face."
-        )
+        return f"The lungs-removed control is missing, as {_HUB} could not be downloaded from Hugging Face."
     return ""
 
 
@@ -42,19 +41,10 @@ def keys(dataset: Dataset) -> list[str]:
 
 
 def features(dataset: Dataset) -> np.ndarray:
-    """A worker computes them, so that a report itself never loads Keras."""
     cache = _cache(dataset)
     if not cache.is_complete:
         cache.components.build()
-        entries = cache.entries()
-        with share_progress("Lungs-removed control", len(entries), "shard") as bar:
-
-            def tick() -> None:
-                bar.update(sum(entry.path.exists() for entry in entries) - bar.n)
-
-            for _, failure in workers.run(FeatureCache.build, deque([cache]), parallel.cores(), [{}], tick):
-                if failure:
-                    raise failure
+        build_features([cache], "Lungs-removed control", workers.choose_gpus("auto"))
     return cache.load()
 
 

@@ -42,7 +42,7 @@ def evaluate_run(
     target, mapping = matched.target, matched.map
 
     def write(folder: Path) -> None:
-        model = TrainedModel(Parts.of_run(run), trust)
+        model = TrainedModel(Parts.of_run(run), trust, on_keras_gpu=True)
         labels = matched.labels.copy()
         patients, wanted = duplicates.groups_of(dataset), target.is_used(labels)
         copies, relatives = overlap(run.dataset, run.split, dataset, patients, matching.separate_patients)

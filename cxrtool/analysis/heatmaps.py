@@ -1,4 +1,4 @@
-"""Grad-CAM examples for a report, cached. A worker draws them, so that the report itself never loads Keras."""
+"""Grad-CAM examples for a report, cached. A worker draws them, while the report draws its figures."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -83,15 +83,11 @@ def _picture(order: _Order, number: int) -> Picture:
 
 
 def _draw(order: _Order) -> None:
-    from cxrtool.backends import loading
-
-    loading.backend()
     from cxrtool.inference.explain import Explainer, overlay
     from cxrtool.inference.model import TrainedModel
     from cxrtool.inference.parts import Parts
 
     model, samples = TrainedModel(Parts.of_run(order.run), order.trust), order.dataset.samples
-    explainer = Explainer(model)
 
     def write(folder: Path) -> None:
         for number, call in enumerate(order.calls):
@@ -99,9 +95,9 @@ def _draw(order: _Order) -> None:
             image, _ = model.as_stored(order.dataset.images(call.row)[0])
             with model.preprocessor.preparing() as prepare:
                 prepared = prepare(image[None])
-            called = np.array([call.about])
-            labels = model.trained_classes(model.by_fold(prepared, predictors).mean(1), called, order.target)
-            (found,) = explainer.explain([image], prepared, labels, predictors)
+            explainer = Explainer(model, [image], prepared, predictors)
+            labels = model.trained_classes(explainer.by_fold.mean(1), np.array([call.about]), order.target)
+            (found,) = explainer.explain(np.arange(1), labels)
             shape = samples["height"][call.row], samples["width"][call.row]
             (folder / f"{number}.png").write_bytes(overlay(image, found.heat, shape, 256))
             share = "" if found.in_lungs is None else f", with {found.in_lungs:.0%} of the heat in the lungs"

@@ -10,8 +10,8 @@ from cxrtool.anatomy.shipped import ShippedNetwork
 NETWORK = ShippedNetwork("segmenter.onnx", 160)
 VERSION = 1  # Raise it whenever a mask, or the picture of a region, changes.
 SIDE = 256  # Of every mask, whatever its image's size.
-_THRESHOLD = -0.5  # Of the logit: a little generous, as losing lung is the worse mistake.
-_LEAST_PART = 0.1  # Of the largest piece. A smaller one is a speck.
+THRESHOLD = -0.5  # Of the logit: a little generous, as losing lung is the worse mistake.
+LEAST_PART = 0.1  # Of the largest piece. A smaller one is a speck.
 _LEAST_AREA, _MOST_AREA = 0.08, 0.85
 _LEAST_BALANCE = 0.35
 _MOST_UNSURE = 0.3
@@ -52,10 +52,10 @@ class _Piece(NamedTuple):
 
 def find_lungs(image: np.ndarray) -> Lungs:
     logits = cv2.resize(NETWORK.logits(image)[0], (SIDE, SIDE))
-    labels, pieces = _pieces(logits > _THRESHOLD)
+    labels, pieces = _pieces(logits > THRESHOLD)
     mask = np.zeros((SIDE, SIDE), np.uint8)
     for piece in pieces[:2]:
-        if piece.area >= _LEAST_PART * pieces[0].area:
+        if piece.area >= LEAST_PART * pieces[0].area:
             outline, _ = cv2.findContours(
                 (labels == piece.label).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
             )

@@ -1,31 +1,30 @@
-"""Running a network that ships in the package. OpenCV does it, so it needs no download and no Keras."""
+"""Running a network that ships in the package, so that it needs no download and no Keras."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import Any
 
-import cv2
 import numpy as np
 
+from cxrtool.graphs.session import Session
 from cxrtool.imaging.resize import to_square
 
 
 @dataclass(frozen=True)
 class ShippedNetwork:
-    """Threads may share it. OpenCV's networks keep their input, so each call borrows one of its own."""
+    """Threads may share it."""
 
     file: str
     side: int
-    _idle: SimpleQueue[Any] = field(default_factory=SimpleQueue)
+
+    @property
+    def path(self) -> Path:
+        return Path(__file__).with_name(self.file)
 
     def logits(self, image: np.ndarray) -> np.ndarray:
         """`(channels, h, w)` for a float32 image of any size."""
-        try:
-            network = self._idle.get_nowait()
-        except Empty:
-            network = cv2.dnn.readNetFromONNX(np.fromfile(Path(__file__).with_name(self.file), np.uint8))
-        network.setInput(to_square(image, self.side)[None, None])
-        logits = network.forward()[0].copy()
-        self._idle.put(network)
-        return logits
+        return self._session(to_square(image, self.side)[None, None])[0][0]
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self.path.read_bytes(), may_use_gpu=False)

@@ -152,7 +152,7 @@ class Export(InWorkspace):
     """Write a run as one file that predicts on any machine."""
 
     run: str = argument("The name of a run, or of a recalibrated one as evaluate gave it.")
-    file: Path | None = argument("The file to write.", None)
+    file: Path | None = argument("The file to write. With .onnx at its end, it runs without cxrtool.", None)
     out: Path | None = option(None, "The same as FILE.", metavar="FILE", shown="RUN.cxrmodel")
 
 

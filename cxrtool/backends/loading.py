@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from cxrtool import parallel
 from cxrtool.errors import CxrError
 
 _BUILDING = threading.RLock()
@@ -53,6 +54,11 @@ def _started() -> Any:
 
 def gpus() -> list[str]:
     return list(backend().gpus())
+
+
+def has_gpu() -> bool:
+    """Keras is started only if there may be one."""
+    return parallel.may_have_gpu() and bool(gpus())
 
 
 def device() -> str:

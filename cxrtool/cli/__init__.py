@@ -66,9 +66,7 @@ def run() -> None:
     os.environ["CXRTOOL_COMMAND_LINE"] = "1"
     sys.unraisablehook = _keep_interrupts
     gc.set_threshold(50_000)  # A short command is mostly imports, whose objects all stay.
-    if "predict" in sys.argv:  # Or the threads that decode would wait on the one that imports Keras.
-        sys.setswitchinterval(2e-4)
     try:
         main(prog_name="cxrtool")
     finally:
-        gc.freeze()  # Collecting TensorFlow's objects at exit takes most of a second.
+        gc.freeze()  # Collecting the libraries' objects at exit takes up to a second.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-import scipy  # It loads scipy.fft on first use, which a command whose work is cached never reaches.
 
+from cxrtool.decompositions import spectral
 from cxrtool.settings import require
 
 BOUNDARIES = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
@@ -16,35 +16,25 @@ def ewt(images: np.ndarray, *, boundaries: Sequence[float] = BOUNDARIES) -> np.n
 
     The squared filters sum to 1, so the modes do not add up to the image; `inverse` filters them again.
     """
-    height, width = images.shape[1:]
-    bank = filter_bank(height, width, tuple(boundaries))
-    spectrum = scipy.fft.rfft2(images)
-    modes = np.empty((len(bank), *images.shape), images.dtype)
-    for mode, ring in zip(modes, bank):
-        # A low ring is zero in most columns, which need no transform.
-        used = np.flatnonzero(ring.any(0)).max(initial=0) + 1
-        columns = scipy.fft.ifft(spectrum[..., :used] * ring[:, :used], axis=1, overwrite_x=True)
-        mode[:] = scipy.fft.irfft(columns, width, overwrite_x=True)
-    return np.moveaxis(modes, 0, -1)
+    modes = spectral.filtered(images, filter_bank(images.shape[1], images.shape[2], tuple(boundaries)))
+    return np.moveaxis(np.stack(modes), 0, -1)
 
 
 def inverse(modes: np.ndarray, *, boundaries: Sequence[float] = BOUNDARIES) -> np.ndarray:
     """The images `(N, H, W)` that gave these modes."""
-    height, width = modes.shape[1:3]
-    spectra = scipy.fft.rfft2(np.moveaxis(modes, -1, 1))
-    return scipy.fft.irfft2((spectra * filter_bank(height, width, tuple(boundaries))).sum(1), (height, width))
+    bank = filter_bank(modes.shape[1], modes.shape[2], tuple(boundaries))
+    return np.sum([spectral.filtered(modes[..., at], ring[None])[0] for at, ring in enumerate(bank)], 0)
 
 
 @lru_cache(8)
 def filter_bank(height: int, width: int, boundaries: tuple[float, ...]) -> np.ndarray:
-    """One filter a mode, laid out as `rfft2` is, with Meyer transitions of relative half-width gamma."""
+    """One filter a mode, at `spectral.frequencies`, with Meyer transitions of relative half-width gamma."""
     edges = np.array([*boundaries, np.pi])
     rising = len(boundaries) > 0 and edges[0] > 0 and bool((np.diff(edges) > 0).all())
     require(rising, "boundaries", boundaries, "rising, and between 0 and pi")
     gamma = (1 - 1 / max(height, width, 2)) * np.min(np.diff(edges) / (edges[1:] + edges[:-1]))
     # As in the authors' toolbox, the last frequency is pi on odd sides too.
-    rows = np.pi * scipy.fft.fftfreq(height, 1 / height) / max(height // 2, 1)
-    columns = np.pi * scipy.fft.rfftfreq(width, 1 / width) / max(width // 2, 1)
+    rows, columns = (np.pi * spectral.frequencies(side) / max(side // 2, 1) for side in (height, width))
     radius = np.hypot(rows[:, None], columns)
 
     x = ((radius / edges[:-1, None, None] - 1 + gamma) / (2 * gamma)).clip(0, 1)
@@ -62,12 +52,12 @@ def pseudo_polar_spectrum(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     size = images.shape[1]
     radii, slopes, pixels = (
-        2 * np.pi * scipy.fft.rfftfreq(size),
+        2 * np.pi * np.fft.rfftfreq(size),
         np.linspace(-1, 1, size, endpoint=False),
         np.arange(size),
     )
     both = np.concatenate([images, np.rot90(images, axes=(1, 2))])
-    along = scipy.fft.rfft(both, axis=2)
+    along = np.fft.rfft(both, axis=2)
     means = [
         np.abs(along[:, :, at] @ np.exp(-1j * radius * np.outer(pixels, slopes))).mean()
         for at, radius in enumerate(radii)

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
-from scipy import fft
 
+from cxrtool.decompositions import spectral
 from cxrtool.errors import UsageError
 from cxrtool.settings import require
 
@@ -35,12 +35,15 @@ def homomorphic(
         images = np.stack([equaliser.apply(image) for image in np.rint(255 * images).astype(np.uint8)]) / np.float32(
             255
         )
-    if filter:
-        height, width = images.shape[1:]
-        distance = np.hypot(fft.fftfreq(height, 1 / height)[:, None], fft.rfftfreq(width, 1 / width))
-        gain = low_gain + (high_gain - low_gain) * (1 - np.exp(-0.5 * (distance / cutoff) ** 2))
-        logarithm = fft.irfft2(fft.rfft2(np.log1p(255 * images)) * gain.astype(np.float32), (height, width))
-        images = np.exp(logarithm - logarithm.max((1, 2), keepdims=True))
-        images -= images.min((1, 2), keepdims=True)
-        images /= np.maximum(images.max((1, 2), keepdims=True), 1e-2)  # A flat image has only rounding to stretch.
-    return images[..., None]
+    return (filtered(images, cutoff, low_gain, high_gain) if filter else images)[..., None]
+
+
+def filtered(images: np.ndarray, cutoff: float, low_gain: float, high_gain: float) -> np.ndarray:
+    distance = np.hypot(spectral.frequencies(images.shape[1])[:, None], spectral.frequencies(images.shape[2]))
+    gain = low_gain + (high_gain - low_gain) * (1 - np.exp(-0.5 * (distance / cutoff) ** 2))
+    logarithm = np.log1p(255 * images)
+    # An offset is lost in the stretch, and would only add to the rounding.
+    (logarithm,) = spectral.filtered(logarithm - logarithm.max((1, 2), keepdims=True), gain.astype(np.float32)[None])
+    images = np.exp(logarithm - logarithm.max((1, 2), keepdims=True))
+    images -= images.min((1, 2), keepdims=True)
+    return images / np.maximum(images.max((1, 2), keepdims=True), 1e-2)  # A flat image has only rounding to stretch.

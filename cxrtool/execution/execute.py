@@ -2,11 +2,13 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 
 from cxrtool.errors import CxrError
 from cxrtool.execution import slurm, slurm_queue, workers
+from cxrtool.execution.features import build_features
 from cxrtool.execution.options import Hardware
 from cxrtool.messages import count, listing, note, share_progress
 from cxrtool.runs.job import Job
@@ -54,15 +56,18 @@ def _forget_empty(runs: Sequence[Started]) -> None:
 def _here(jobs: list[Job], hardware: Hardware) -> Ended:
     from cxrtool.execution.fold import train_fold
 
-    gpus = workers.choose_gpus(hardware.device)
-    by_threads = defaultdict(list)
+    find_gpus = cache(partial(workers.choose_gpus, hardware.device))  # Asking starts Keras, which a head does without.
+    if hardware.device != "auto":
+        find_gpus()
+    alike = defaultdict(list)
     for job in jobs:
         try:
-            _decompose_for(job)
-            by_threads[job.threads].append(job)
+            _prepare_for(job, find_gpus)
+            alike[job.threads, job.recipe.is_frozen].append(job)
         except CxrError as error:
             yield job, error
-    for threads, own in by_threads.items():
+    for (threads, is_frozen), own in alike.items():
+        gpus = {} if is_frozen else find_gpus()
         environments = workers.environments(len(own), threads, list(gpus), hardware.workers)
         where = f"GPU ({listing(gpus.values())})" if gpus else f"the CPU, in {count(len(environments), 'worker')}"
         note(f"Training {count(len(own), 'fold')} on {where}.")
@@ -75,10 +80,14 @@ def _here(jobs: list[Job], hardware: Hardware) -> Ended:
                 yield job, failure
 
 
-def _decompose_for(job: Job) -> None:
-    """Here, where it has every core and a bar, and not in the first worker that needs it."""
-    if not job.recipe.is_frozen or not all(cache.is_complete for cache in job.features):
+def _prepare_for(job: Job, find_gpus: Callable[[], Mapping[str, str]]) -> None:
+    """What the folds share is made here, where it has every core and a bar, and not in the first fold that needs it."""
+    if not job.recipe.is_frozen:
         job.components.build()
+    elif not all(cache.is_complete for cache in job.features):
+        job.components.build()
+        gpus = find_gpus()
+        build_features(job.features, "Computing features" + f" on GPU ({listing(gpus.values())})" * bool(gpus), gpus)
 
 
 def _on_slurm(jobs: list[Job], hardware: Hardware) -> Ended:

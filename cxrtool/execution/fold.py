@@ -12,6 +12,7 @@ import numpy as np
 import cxrtool
 from cxrtool.backends import loading
 from cxrtool.errors import CxrError
+from cxrtool.graphs.session import runtime
 from cxrtool.inference.predictor import Predictor
 from cxrtool.records import to_json
 from cxrtool.runs.fold import HEAD_FILE, NETWORK_FILE, OWN_SCORES, RECORD_FILE, SCORES_FILE, FoldRecord
@@ -69,6 +70,10 @@ def _record(job: Job, fitted: Fitted, seconds: float) -> FoldRecord:
     software |= {name: version(name) for name in ("keras", "numpy", "scikit-learn")}
     if fitted.network:
         software[loading.backend().NAME] = loading.backend().VERSION
+        device = loading.device()
+    else:
+        software["onnxruntime"] = runtime().__version__
+        device = job.features[0].gpu or "CPU"
     return FoldRecord(
         modes=fitted.preprocessor.modes,
         normalisation=fitted.preprocessor.normalisation,
@@ -77,7 +82,7 @@ def _record(job: Job, fitted: Fitted, seconds: float) -> FoldRecord:
         training_images=len(job.lesson.rows),
         parameters=fitted.parameters,
         threads=job.threads,
-        device=loading.device() if fitted.network else "CPU",
+        device=device,
         seconds=max(seconds, sum(epoch.seconds for epoch in fitted.history)),  # A resumed fold began earlier.
         versions=software,
         precision=fitted.precision,

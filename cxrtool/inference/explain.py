@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,11 +13,10 @@ from cxrtool import parallel
 from cxrtool.anatomy.kinds import Kind
 from cxrtool.anatomy.lungs import SIDE, Lungs, find_lungs
 from cxrtool.anatomy.recogniser import refusal
-from cxrtool.backends.gradcam import GradCam
-from cxrtool.backends.network import Graph
 from cxrtool.inference.model import TrainedModel
 from cxrtool.inference.predictor import Predictor
 from cxrtool.ingestion.decoding import Facts
+from cxrtool.networks import Trace
 from cxrtool.own_files import OVERLAY_SUFFIX
 from cxrtool.preprocessing.preprocessor import Prepared
 from cxrtool.store.outputs import publish
@@ -42,24 +42,41 @@ class _Explained:
     figures: dict[str, str | float | None]
 
 
-class Explainer:
-    def __init__(self, model: TrainedModel) -> None:
-        self.model = model
-        self._cams: dict[Graph, GradCam] = {}
+class _Pass(NamedTuple):
+    predictors: Sequence[Predictor]  # Those that share the networks.
+    traces: list[Trace]
+    outputs: np.ndarray
 
-    def explain(
-        self, images: Sequence[np.ndarray], prepared: Prepared, labels: np.ndarray, predictors: Sequence[Predictor]
-    ) -> list[Explanation]:
-        """`labels` are indices among the classes that the networks were trained for."""
-        heat, shares = self._maps(prepared, labels, predictors)
+
+class Explainer:
+    """Scores some images, and can then explain any of them without running the whole networks again."""
+
+    def __init__(
+        self, model: TrainedModel, images: Sequence[np.ndarray], prepared: Prepared, predictors: Sequence[Predictor]
+    ) -> None:
+        self.model, self.images, self._views = model, images, prepared.views
+        self._passes = []
+        with model.reading_files():
+            for group in model.by_network(predictors):
+                network_input = group[0].preprocessor.network_input(prepared)
+                traces = [network.traced(network_input) for network in group[0].networks()]
+                self._passes.append(_Pass(group, traces, np.hstack([trace.outputs for trace in traces])))
+            scores = [each.probabilities(own.outputs) for own in self._passes for each in own.predictors]
+        self.by_fold = np.stack(scores, 1)
+
+    def explain(self, rows: np.ndarray, labels: np.ndarray) -> list[Explanation]:
+        """For the images at `rows`. `labels` are indices among the classes that the networks were trained for."""
+        heat, shares = self._maps(rows, labels)
 
         def explanation(at: int) -> Explanation:
             lungs: Lungs | None
-            if prepared.views:
-                whole, lungs = prepared.views[at].placed(heat[at]), prepared.views[at].lungs
+            if self._views:
+                view = self._views[rows[at]]
+                whole, lungs = view.placed(heat[at]), view.lungs
             else:
+                image = self.images[rows[at]]
                 whole = cv2.resize(heat[at], (SIDE, SIDE), interpolation=cv2.INTER_CUBIC).clip(0)
-                lungs = None if refusal(images[at], [Kind.FRONTAL]) else find_lungs(images[at])
+                lungs = None if refusal(image, [Kind.FRONTAL]) else find_lungs(image)
             return Explanation(
                 whole / max(whole.max(), 1e-12),
                 float(whole[lungs.mask].sum() / whole.sum()) if lungs and whole.any() else None,
@@ -67,28 +84,22 @@ class Explainer:
                 {mode: float(share[at]) for mode, share in shares.items()},
             )
 
-        return list(parallel.thread_map(explanation, range(len(images))))
+        return list(parallel.thread_map(explanation, range(len(rows))))
 
-    def _maps(
-        self, prepared: Prepared, labels: np.ndarray, predictors: Sequence[Predictor]
-    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        heat = np.zeros((len(labels), _SIDE, _SIDE), np.float32)
+    def _maps(self, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        by_shape: dict[tuple[int, ...], np.ndarray] = {}
         shares: dict[int, np.ndarray] = {}
-        for group in self.model.by_network(predictors):
-            preprocessor, networks = group[0].preprocessor, group[0].networks()
-            images = preprocessor.network_input(prepared)
-            outputs = [network(images) for network in networks]
-            slopes = sum(predictor.slopes(np.hstack(outputs), labels) for predictor in group)
-            own = np.split(slopes, np.cumsum([output.shape[1] for output in outputs])[:-1], axis=1)
-            for network, mix in zip(networks, own):
-                if network.graph not in self._cams:
-                    self._cams[network.graph] = GradCam(network.graph)
-                maps = self._cams[network.graph](network, images, mix)
+        for predictors, traces, outputs in self._passes:
+            slopes = sum(predictor.slopes(outputs[rows], labels) for predictor in predictors)
+            own = np.split(slopes, np.cumsum([trace.outputs.shape[1] for trace in traces])[:-1], axis=1)
+            for trace, mix in zip(traces, own):
+                maps = trace.contributions(rows, mix)
                 for each in maps:
-                    heat += np.stack([cv2.resize(plane, (_SIDE, _SIDE)) for plane in each]) * each[0].size
+                    by_shape[each.shape] = by_shape.get(each.shape, 0) + each * each[0].size
                 if self.model.record.recipe.spec.branch_per_mode:
-                    for mode, each in zip(preprocessor.modes, maps):
+                    for mode, each in zip(predictors[0].preprocessor.modes, maps):
                         shares[mode] = shares.get(mode, 0) + np.abs(each).sum((1, 2))
+        heat = np.sum([[cv2.resize(plane, (_SIDE, _SIDE)) for plane in each] for each in by_shape.values()], 0)
         if self.model.preprocessor.zones:  # A channel's peak credits a single patch, which leaves the map speckled.
             heat = np.stack([cv2.GaussianBlur(plane, (0, 0), _SIDE / 20) for plane in heat])
         total = np.maximum(sum(shares.values()), 1e-12)
@@ -98,19 +109,12 @@ class Explainer:
 class OverlayWriter:
     """Draws into a scratch folder, so that the user's gets all of the files or none."""
 
-    def __init__(self, model: TrainedModel, predictors: Sequence[Predictor], scratch: Path) -> None:
-        self.model, self.predictors, self.scratch = model, predictors, scratch
-        self._explainer = Explainer(model)
+    def __init__(self, model: TrainedModel, scratch: Path) -> None:
+        self.model, self.scratch = model, scratch
         self._written: dict[str, _Explained] = {}
 
-    def write(
-        self,
-        names: Sequence[str],
-        images: Sequence[np.ndarray],
-        facts: Sequence[Facts],
-        prepared: Prepared,
-        as_trained: np.ndarray,
-    ) -> None:
+    def write(self, names: Sequence[str], facts: Sequence[Facts], explainer: Explainer) -> None:
+        images, as_trained = explainer.images, explainer.by_fold.mean(1)
         target = self.model.target
         probabilities = self.model.recalibrated(as_trained)
         called = target.decide(probabilities)
@@ -119,7 +123,7 @@ class OverlayWriter:
             target.has(called) | (probabilities.argmax(1)[:, None] == range(len(target.classes)))
         )
         classes = self.model.trained_classes(as_trained[places], about, target)
-        found = self._explainer.explain([images[at] for at in places], prepared.at(places), classes, self.predictors)
+        found = explainer.explain(places, classes)
 
         def draw(at: int, each: Explanation) -> bytes:
             return overlay(images[at], each.heat, (facts[at].height, facts[at].width))

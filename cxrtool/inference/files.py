@@ -1,15 +1,13 @@
 """Scores for new files."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import batched, chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from cxrtool import parallel
 from cxrtool.errors import CxrError
 from cxrtool.imaging.levels import to_float
 from cxrtool.inference import sheets
+from cxrtool.inference.explain import Explainer, OverlayWriter
 from cxrtool.inference.model import TrainedModel
 from cxrtool.inference.predictor import Predictor
 from cxrtool.ingestion.decoding import Facts, map_files, name_of, not_samples
@@ -27,10 +26,8 @@ from cxrtool.sources.files import File, archive_stem
 from cxrtool.statistics.pooling import Vote, usual
 from cxrtool.tabular import Sheet
 
-if TYPE_CHECKING:
-    from cxrtool.inference.explain import OverlayWriter
-
 _BYTES_AHEAD = 128 * 2**20
+_MOST_EXPLAINED_AT_ONCE = 128  # Their feature maps are kept meanwhile.
 
 
 @dataclass(frozen=True)
@@ -65,9 +62,8 @@ def score_files(
     predictors, target = model.predictors(fold), model.target
     is_pooled = unit == "scan" or (unit == "patient" and bool(model.poolings()))
     with ExitStack() as stack:
-        files, overlays = _files(paths, stack), None
-        if explain:
-            overlays = cache(lambda: _overlay_writer(model, predictors, stack))
+        files = _files(paths, stack)
+        overlays = OverlayWriter(model, Path(stack.enter_context(TemporaryDirectory()))) if explain else None
         found = _score(model, predictors, files, force, None if is_pooled else overlays)
         unusable = _rejected(found.seen)
         rejected = {name: reason for name in found.seen if (reason := unusable.get(name) or found.refusals.get(name))}
@@ -89,7 +85,7 @@ def score_files(
                 _score(model, predictors, {name: files[name] for name in holders}, force, overlays, set(key_slices))
         if unit == "patient" and kept:
             sheet = sheets.by_patient(target, sheet, patients)
-        explanations = overlays().finish(explain, rejected) if explain and overlays and kept else None
+        explanations = overlays.finish(explain, rejected) if explain and overlays and kept else None
     cautions = Counter(facts.header.caution for facts in found.seen.values() if facts.header.caution)
     for caution, number in cautions.items():
         warn(f"In {count(number, 'image')}, {caution}.")
@@ -97,23 +93,15 @@ def score_files(
     return FileScores(sheet, rejected, len(rejected) - len(unusable), implausible, explanations)
 
 
-def _overlay_writer(model: TrainedModel, predictors: Sequence[Predictor], stack: ExitStack) -> OverlayWriter:
-    """Once the networks are loaded, as it imports Keras."""
-    from cxrtool.inference.explain import OverlayWriter
-
-    return OverlayWriter(model, predictors, Path(stack.enter_context(TemporaryDirectory())))
-
-
 def _score(
     model: TrainedModel,
     predictors: Sequence[Predictor],
     files: Mapping[str, File],
     force: bool,
-    overlays: Callable[[], OverlayWriter] | None,
+    overlays: OverlayWriter | None,
     only: Container[str] | None = None,
 ) -> _Found:
     preprocessor, found = model.preprocessor, _Found()
-    preprocessor.method.components(preprocessor.size)  # Its imports, before Keras starts its own on another thread.
 
     def look_at(file: File) -> list[_Seen]:
         seen = []
@@ -128,24 +116,21 @@ def _score(
     ahead = max(8, _BYTES_AHEAD // (4 * model.record.size**2) // parallel.cores())
     by_file = map_files(look_at, (replace(file, path=name) for name, file in files.items()), ahead)
     with (
-        ThreadPoolExecutor(1) as pool,
         preprocessor.preparing() as prepare,
         progress("Predicting", len(files), "file") as bar,
     ):
-        # Keras takes seconds to start, and files are decoded meanwhile.
-        loading = pool.submit(lambda: [each.networks() for each in predictors])
-        for batch in batched(chain.from_iterable(by_file), model.batch_size, strict=False):
+        size = min(model.batch_size, _MOST_EXPLAINED_AT_ONCE) if overlays else model.batch_size
+        for batch in batched(chain.from_iterable(by_file), size, strict=False):
             found.seen |= {each.name: each.facts for each in batch}
             found.refusals |= {each.name: each.refusal for each in batch if each.refusal}
             if good := [each for each in batch if not (each.facts.error or each.facts.is_blank or each.refusal)]:
                 names, images, facts, _ = zip(*good)
                 prepared = prepare(np.stack(images))
                 found.doubts.update(zip(names, (view.lungs.doubt for view in prepared.views)))
-                loading.result()
-                by_fold = model.by_fold(prepared, predictors)
-                found.scored.update(zip(names, by_fold))
-                if overlays:
-                    overlays().write(names, images, facts, prepared, by_fold.mean(1))
+                explainer = Explainer(model, images, prepared, predictors) if overlays else None
+                found.scored.update(zip(names, explainer.by_fold if explainer else model.by_fold(prepared, predictors)))
+                if overlays and explainer:
+                    overlays.write(names, facts, explainer)
             bar.update(sum(each.facts.frame <= 1 for each in batch))
     return found
 

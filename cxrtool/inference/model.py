@@ -40,12 +40,18 @@ _OVERSHOOT = 0.25  # Sharp resizing leaves an image's values a little outside 0.
 class TrainedModel:
     """A predictor for each fold. Threads may share it."""
 
-    def __init__(self, parts: Parts, trust: Sequence[str | Path] = (), exported_as: Path | None = None) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        trust: Sequence[str | Path] = (),
+        exported_as: Path | None = None,
+        on_keras_gpu: bool = False,
+    ) -> None:
         self.parts, self.record = parts, parts.record
         self._trained_for = target_for(self.record.classes, self.record.is_multi_label)
         self.target = self.record.recalibration.target if self.record.recalibration else self._trained_for
         self._trust, self._exported_as = trust, exported_as
-        self._networks = Networks(parts, trust)
+        self._networks = Networks(parts, trust, on_keras_gpu)
         self._predictors: dict[int, Predictor] = {}
 
     def __repr__(self) -> str:
@@ -100,7 +106,19 @@ class TrainedModel:
         return np.concatenate(parts) if parts else np.empty((0, len(predictors), len(self.record.classes)))
 
     def export(self, path: str | Path) -> None:
-        exports.write(Path(path), self.parts)
+        """Write the model as one file: an ONNX graph if the name ends in .onnx, or else a file for `load_run`."""
+        if not _is_onnx(Path(path)):
+            exports.write(Path(path), self.parts)
+            return
+        from cxrtool.inference import standalone
+
+        def probabilities(images: Any) -> Any:
+            own = enumerate(self.predictors(), 1)
+            graphs = [replace(each, networks=partial(self._networks.as_graphs, fold)) for fold, each in own]
+            with self.reading_files():
+                return self.recalibrated(standalone.by_fold(images, self.by_network(graphs)).mean(1))
+
+        standalone.write(Path(path), self.record, probabilities)
 
     def predictors(self, fold: int | None = None) -> list[Predictor]:
         """Every fold's, or one's."""
@@ -118,7 +136,7 @@ class TrainedModel:
     def by_fold(self, prepared: Prepared, predictors: Sequence[Predictor]) -> np.ndarray:
         """Probabilities `(N, predictors, classes)`, before any recalibration."""
         scores = []
-        with self._reading_files():
+        with self.reading_files():
             for group in self.by_network(predictors):
                 outputs = group[0].outputs(group[0].preprocessor.network_input(prepared))
                 scores += [each.probabilities(outputs) for each in group]
@@ -156,14 +174,14 @@ class TrainedModel:
         if fold not in self._predictors:
             own, name = self.record.folds[fold - 1], fold_file(fold, HEAD_FILE)
             preprocessor = replace(self.preprocessor, modes=own.modes, normalisation=own.normalisation)
-            with self._reading_files():
+            with self.reading_files():
                 head = load_head(self.parts.files[name]()) if self.record.recipe.has_head else None
-            networks = self._reading_files()(partial(self._networks.of_fold, fold))
+            networks = self.reading_files()(partial(self._networks.of_fold, fold))
             self._predictors[fold] = Predictor(self._trained_for, preprocessor, networks, head)
         return self._predictors[fold]
 
     @contextmanager
-    def _reading_files(self) -> Iterator[None]:
+    def reading_files(self) -> Iterator[None]:
         """A run's files have checksums. An export's may have been changed and zipped again, and fail in any way."""
         try:
             yield
@@ -194,6 +212,10 @@ class TrainedModel:
         return to_float(pixels), facts
 
 
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
 def load_run(run: str | Path, workspace: str | Path | None = None, trust: Sequence[str | Path] = ()) -> TrainedModel:
     """Load a trained model.
 
@@ -215,6 +237,8 @@ def load_run(run: str | Path, workspace: str | Path | None = None, trust: Sequen
     --------
     >>> cxrtool.load_run("fusion").predict(["scan.dcm"])
     """
+    if _is_onnx(Path(run)) and Path(run).is_file() and not zipfile.is_zipfile(run):
+        raise UsageError(f"{run} is for ONNX Runtime. For cxrtool, name the run, or export it to a .cxrmodel file.")
     if Path(run).is_file() and (zipfile.is_zipfile(run) or Path(run).suffix):
         return TrainedModel(exports.read(Path(run)), trust, Path(run))
     opened = Workspace.open(workspace)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cxrtool.anatomy.kinds import Kind
 from cxrtool.imaging.formats import Window
+from cxrtool.models.weights import Backbone
 from cxrtool.runs.fold import HEAD_FILE, NETWORK_FILE, FoldInput
 from cxrtool.runs.run import Run
 from cxrtool.statistics.recalibration import Recalibration
@@ -25,6 +26,7 @@ class ModelRecord(Formatted, frozen=True):
     kinds: tuple[Kind, ...] = (Kind.FRONTAL, Kind.LATERAL, Kind.CT, Kind.PHANTOM)
     recalibration: Recalibration | None = None
     is_multi_label: bool = False
+    weights: tuple[str, ...] = ()  # Where each backbone's came from.
 
     def __post_init__(self) -> None:
         if not self.folds or len(self.classes) < (1 if self.is_multi_label else 2):
@@ -33,8 +35,8 @@ class ModelRecord(Formatted, frozen=True):
     @property
     def file_names(self) -> list[str]:
         own = [fold_file(fold, name) for fold in range(1, len(self.folds) + 1) for name in _fold_files(self.recipe)]
-        shared = range(len(self.recipe.backbones) if self.recipe.is_frozen else 0)
-        return [*own, *map(backbone_file, shared)]
+        backbones = self.recipe.backbones if self.recipe.is_frozen else ()
+        return [*own, *(backbone_file(index, each) for index, each in enumerate(backbones))]
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,13 @@ class Parts:
             run.kinds,
             recalibration,
             run.split.record.is_multi_label,
+            tuple(map(str, run.record.weights)),
         )
         files: dict[str, Callable[[], Path]] = {}
         for number, fold in enumerate(run.folds, 1):
             files |= {fold_file(number, name): partial(fold.entry.file, name) for name in _fold_files(recipe)}
         for index, backbone in enumerate(recipe.backbones):
-            files[backbone_file(index)] = partial(backbone.file, run.workspace)
+            files[backbone_file(index, backbone)] = partial(backbone.file, run.workspace)
         return cls(record, files)
 
 
@@ -73,8 +76,8 @@ def fold_file(fold: int, name: str) -> str:
     return f"fold{fold}/{name}"
 
 
-def backbone_file(index: int) -> str:
-    return f"backbone{index}.safetensors"
+def backbone_file(index: int, backbone: Backbone) -> str:
+    return f"backbone{index}{backbone.suffix}"
 
 
 def _fold_files(recipe: Recipe) -> list[str]:

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cxrtool.networks import Network
 from cxrtool.preprocessing.preprocessor import Preprocessor
 from cxrtool.target import Target
 from cxrtool.training.heads.head import Head
-
-if TYPE_CHECKING:
-    from cxrtool.backends.network import Network
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Predictor:
 
     target: Target
     preprocessor: Preprocessor
-    networks: Callable[[], Sequence[Network]]  # Called only when needed, as cached features need no Keras.
+    networks: Callable[[], Sequence[Network]]  # Called only when needed, as cached features need none.
     head: Head | None
 
     def outputs(self, network_input: np.ndarray) -> np.ndarray:

@@ -7,6 +7,9 @@ dataset A alone, and `paper` the published recipe. `fusion` was tuned on the cro
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+
+from cxrtool.records import Record
 from cxrtool.settings import Settings
 
 
@@ -34,13 +37,31 @@ class ModelSpec:
         return "finetune" in self.network
 
 
-@dataclass(frozen=True)
-class BackboneSpec:
+# Where the features are still textures and shapes, not ImageNet's objects. That is cheaper, and better.
+CUTS: dict[str, Settings] = {"mid": {"middle": True}, "inner": {"middle": True, "inner": True}}
+
+
+class BackboneSpec(Record, frozen=True):
     title: str
     builder: str
     hub: str
-    arguments: Settings = field(default_factory=dict)
+    arguments: Settings = {}  # noqa: RUF012
     patch: int = 1
+    size: int = 224
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # Of each channel in its training images, here ImageNet's.
+    deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.builder == "encoder"
+
+    @property
+    def uncut(self) -> BackboneSpec:
+        arguments = {key: value for key, value in self.arguments.items() if key not in CUTS["inner"]}
+        return msgspec.structs.replace(self, arguments=arguments)
+
+    def cut(self, where: str) -> BackboneSpec:
+        return msgspec.structs.replace(self, arguments=self.arguments | CUTS[where])
 
 
 BACKBONES = {
@@ -61,15 +82,11 @@ BACKBONES = {
         "DINOv2-base", "dinov2", "timm/vit_base_patch14_dinov2.lvd142m", {"width": 768}, patch=14
     ),
 }
-# Cut where the features are still textures and shapes, not ImageNet's objects. That is cheaper, and better.
 BACKBONES |= {
-    f"{name}_mid": replace(BACKBONES[name], arguments={**BACKBONES[name].arguments, "middle": True})
+    f"{name}_mid": BACKBONES[name].cut("mid")
     for name in ("densenet121", "efficientnet_b0", "dinov2_small", "dinov2_base")
 }
-BACKBONES |= {
-    f"{name}_inner": replace(BACKBONES[name], arguments={**BACKBONES[name].arguments, "middle": True, "inner": True})
-    for name in ("dinov2_small", "dinov2_base")
-}
+BACKBONES |= {f"{name}_inner": BACKBONES[name].cut("inner") for name in ("dinov2_small", "dinov2_base")}
 
 STEADY_PENALTY = 0.006
 _ADAM = {"optimizer": "adam", "learning_rate": 1e-3, "batch_size": 64}
@@ -130,7 +147,15 @@ MODELS = {
     "transfer": _pretrained("raw", ["densenet121"], {}),
     "fusion": replace(
         _pretrained(
-            "raw", ["dinov2_small_inner"], {}, 3, pooling="zones", head="steady", penalty=STEADY_PENALTY, copies=0
+            "raw",
+            ["dinov2_small_inner"],
+            {},
+            4,
+            pooling="zones",
+            head="steady",
+            penalty=STEADY_PENALTY,
+            copies=0,
+            patches=1.0,
         ),
         prefers_lungs=True,
         unless_x_rays={"head": "rbf", "copies": 1},

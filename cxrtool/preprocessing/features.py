@@ -9,28 +9,35 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from cxrtool.backends import loading
+from cxrtool.errors import CxrError
 from cxrtool.imaging.alter import altered
 from cxrtool.models.weights import Backbone
+from cxrtool.networks import Network
 from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.store.dataset_record import Shard
 from cxrtool.store.entry import Entry, build_all
 from cxrtool.store.keys import stage_key
 
 if TYPE_CHECKING:
-    from cxrtool.backends.network import Network
+    from cxrtool.models.frozen import Extractor
+
+_GPU_FILE = "gpu.txt"
 
 
-def extractor(name: str, weights: Path, size: int, grid: int, zones: bool) -> Network:
-    with loading.building():
-        return _extractor(name, weights, size, grid, zones)
+def runs_on_keras(backbone: Backbone) -> bool:
+    """On a GPU. ONNX Runtime is the faster on a CPU, but it can use a GPU only as the package onnxruntime-gpu."""
+    return not backbone.spec.is_onnx and loading.has_gpu()
 
 
 @lru_cache(4)
-def _extractor(name: str, weights: Path, size: int, grid: int, zones: bool) -> Network:
-    from cxrtool.backends.network import Graph
-    from cxrtool.models import pretrained
+def frozen_network(extractor: Extractor, on_keras: bool) -> Network:
+    if not on_keras:
+        return extractor.as_graph()
+    with loading.building():
+        from cxrtool.backends.network import Compiled
+        from cxrtool.models.pretrained import as_keras
 
-    return Graph(pretrained.extractor(name, weights, size, grid, zones)).network()
+        return Compiled(as_keras(extractor)).network()
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class FeatureCache:
     components: ComponentCache
     backbone: Backbone
     grid: int
+    patches: float = 1
     copy: int = 0  # The images themselves, or from 1 on, an altered copy of each.
     dtype: ClassVar[type] = np.float32
 
@@ -50,6 +58,7 @@ class FeatureCache:
                 self.backbone,
                 "zones" if preprocessor.zones else self.grid,
                 self._variant(shard),
+                *([self.patches] if self.patches < 1 else []),
             )
             return stage_key("features", self.components.entry(shard).key, parameters)
 
@@ -58,6 +67,12 @@ class FeatureCache:
     @property
     def is_complete(self) -> bool:
         return all(entry.exists() for entry in self.entries())
+
+    @property
+    def gpu(self) -> str | None:
+        """The one that computed its first shard."""
+        entry = self.entries()[0]
+        return entry.file(_GPU_FILE).read_text() if _GPU_FILE in entry.files() else None
 
     def build(self) -> None:
         if not self.is_complete:
@@ -89,9 +104,17 @@ class FeatureCache:
         return np.cumsum([0, *(shard.count for shard in self.components.dataset.shards)])
 
     def _write(self, shard: Shard, folder: Path) -> None:
+        from cxrtool.models.frozen import Extractor
+
         preprocessor, weights = self.components.preprocessor, self.backbone.file(self.components.dataset.workspace)
-        network = extractor(self.backbone.name, weights, preprocessor.size, self.grid, preprocessor.zones)
-        np.save(folder / "features.npy", network(self._inputs(shard)).astype(self.dtype))
+        extractor = Extractor(self.backbone, weights, preprocessor.size, self.grid, preprocessor.zones, self.patches)
+        on_keras = runs_on_keras(self.backbone)
+        features = frozen_network(extractor, on_keras)(self._inputs(shard))
+        if not np.isfinite(features).all():
+            raise CxrError(f"The backbone {self.backbone.name} gave features that are not finite. Check its weights.")
+        np.save(folder / "features.npy", features.astype(self.dtype))
+        if on_keras:
+            (folder / _GPU_FILE).write_text(loading.device())
 
     def _variant(self, shard: Shard) -> object:
         """What sets its inputs apart from those of other caches of the same components."""

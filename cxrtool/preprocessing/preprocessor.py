@@ -27,9 +27,6 @@ class Prepared:
     components: np.ndarray
     views: Sequence[View]  # Empty when the whole image is used.
 
-    def at(self, positions: np.ndarray) -> Prepared:
-        return Prepared(self.components[positions], [self.views[at] for at in positions if self.views])
-
 
 @dataclass(frozen=True)
 class Preprocessor:
@@ -85,7 +82,10 @@ class Preprocessor:
             yield prepare
 
     def network_input(self, prepared: Prepared) -> np.ndarray:
-        return self.with_zones(self.scaled(prepared.components[..., np.array(self.modes) - 1]), prepared.views)
+        return self.with_zones(self.chosen_modes(prepared.components), prepared.views)
+
+    def chosen_modes(self, components: np.ndarray) -> np.ndarray:
+        return self.scaled(components[..., np.array(self.modes) - 1])
 
     def scaled(self, modes: np.ndarray) -> np.ndarray:
         """The chosen modes standardised, or without a normalisation their sum, in 0..1."""

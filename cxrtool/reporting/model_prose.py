@@ -7,14 +7,20 @@ from functools import partial
 import cxrtool
 from cxrtool.decompositions.registry import METHODS
 from cxrtool.messages import count, spoken
-from cxrtool.models.registry import BACKBONES
+from cxrtool.models.weights import Backbone
 from cxrtool.reporting.scores import RunScores
 from cxrtool.settings import Settings, show
 from cxrtool.training.recipe import MOST_FOR_REGRESSIONS, Recipe
 from cxrtool.training.schedule import Schedule
 
 _OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "stochastic gradient descent", "rmsprop": "RMSprop"}
-_SPELLINGS = {"keras": "Keras", "numpy": "NumPy", "tensorflow": "TensorFlow", "jax": "JAX"}
+_SPELLINGS = {
+    "keras": "Keras",
+    "numpy": "NumPy",
+    "tensorflow": "TensorFlow",
+    "jax": "JAX",
+    "onnxruntime": "ONNX Runtime",
+}
 _HEADS = {"linear": "logistic", "rbf": "kernel (RBF) logistic", "steady": "ridge"}
 _REGIONS = {
     "whole": "",
@@ -62,12 +68,15 @@ def training(runs: Sequence[RunScores]) -> str:
 
 
 def initialisation(runs: Sequence[RunScores]) -> str:
+    origins = {origin.sha256: str(origin) for scores in runs for origin in scores.run.weights}
+
+    def named(backbone: Backbone) -> str:
+        unrecorded = backbone.weights if backbone.is_on_hub else f"with the hash {backbone.weights[:12]}"
+        return origins.get(backbone.weights, unrecorded)
+
     def start(recipe: Recipe) -> str:
-        return (
-            f"started from the pretrained weights {_weights(recipe)}"
-            if recipe.backbones
-            else "started from random weights"
-        )
+        weights = spoken([named(each) for each in recipe.backbones])
+        return f"started from the pretrained weights {weights}" if weights else "started from random weights"
 
     return _for_each(runs, start)
 
@@ -112,6 +121,8 @@ def _architecture(recipe: Recipe) -> str:
         if recipe.input.zones:
             part = "the lungs" if recipe.input.region == "lungs" else "the picture"
             pooling = f"as means over the upper and the lower half of {part}, with their deviation and their peak"
+        if (share := min(map(recipe.patches_for, recipe.backbones))) < 1:
+            pooling += f", from the {share:.0%} of the patches that held the most lung"
         return f"used {_HEADS[recipe.frozen.head]} regression on frozen features of {_backbones(recipe)}, {pooling}"
     if recipe.backbones:
         return f"fine-tuned {_backbones(recipe)}"
@@ -205,17 +216,11 @@ def _stopping(schedule: Schedule) -> str:
 
 
 def _backbones(recipe: Recipe) -> str:
-    names = [BACKBONES[backbone.name].title for backbone in recipe.backbones]
-    middle = ["middle" in BACKBONES[backbone.name].arguments for backbone in recipe.backbones]
+    names = [backbone.spec.title for backbone in recipe.backbones]
+    middle = ["middle" in backbone.spec.arguments for backbone in recipe.backbones]
     if all(middle):
         return f"the middle layers of the pretrained {spoken(names)}"
     return "the pretrained " + spoken([name + " (middle layers)" * is_middle for name, is_middle in zip(names, middle)])
-
-
-def _weights(recipe: Recipe) -> str:
-    return spoken(
-        [each.weights if "/" in each.weights else f"with the hash {each.weights[:12]}" for each in recipe.backbones]
-    )
 
 
 def _in_brackets(settings: Settings) -> str:

@@ -1,9 +1,11 @@
 """From the user's options to the jobs of a run."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from cxrtool import parallel
 from cxrtool.errors import UsageError
+from cxrtool.models.obtaining import as_last_obtained
 from cxrtool.preprocessing.contents import are_frontal_x_rays, kinds_in, require_no_ct
 from cxrtool.runs.job import Job
 from cxrtool.runs.options import RunOptions
@@ -53,8 +55,10 @@ class Plan:
         parts += [recipe.input.region] if given.region else []
         parts += ["modes", *map(str, recipe.input.modes)] if given.modes else []
         for key, value in given.settings.items():
-            if key != "weights":
-                parts += [show(value)] if key == "backbone" else [key.removeprefix("input."), show(value)]
+            if key == "backbone":
+                parts += [Path(each).name.replace(":", "_") for each in show(value).split(",")]
+            elif key != "weights":
+                parts += [key.removeprefix("input."), show(value)]
         parts += ["paper"] if recipe.protocol == "paper" else []
         parts += [f"seed{self.options.seed}"] if self.options.seed else []
         return "-".join(parts).replace(",", "-").replace(" ", "")
@@ -67,29 +71,35 @@ class Plan:
         positive = self.options.positive
         return None if positive is None else find_class(positive, target.classes, "--positive")
 
-    def recipe_for(self, dataset: Dataset) -> Recipe:
+    def chosen_for(self, dataset: Dataset) -> Chosen:
         """What the user left open may depend on what the images are."""
-        recipe, given = self.chosen.recipe, self.options.recipe
+        chosen, recipe, given = self.chosen, self.chosen.recipe, self.options.recipe
         spec, is_by_scan = recipe.spec, dataset.record.is_labelled_by_scan
         if recipe.is_frozen and recipe.frozen.head == "spots" and not is_by_scan:
             raise UsageError(f"head=spots is for labels of whole scans, which {dataset.name} does not have.")
         if not spec.prefers_lungs:
-            return recipe
+            return chosen
         if is_by_scan:
             is_open = len(recipe.backbones) == 1 and given.settings.keys().isdisjoint(("head", "pooling", "copies"))
-            return self._with_defaults(spec.for_scans) if is_open or recipe.settings.get("head") == "spots" else recipe
+            return self._with_defaults(spec.for_scans) if is_open or recipe.settings.get("head") == "spots" else chosen
         if not are_frontal_x_rays(kinds_in(dataset)):
             return self._with_defaults(spec.unless_x_rays)
-        recipe = self._with_defaults(spec.for_findings) if dataset.record.is_multi_label else recipe
-        return recipe if given.region else recipe.on_the_lungs()
+        chosen = self._with_defaults(spec.for_findings) if dataset.record.is_multi_label else chosen
+        return chosen if given.region else replace(chosen, recipe=chosen.recipe.on_the_lungs())
 
-    def _with_defaults(self, defaults: Settings) -> Recipe:
+    def _with_defaults(self, defaults: Settings) -> Chosen:
         """They are of a head, so a model that is fine-tuned has no use for them."""
-        given, recipe = self.options.recipe, self.chosen.recipe
-        return choose(replace(given, set=defaults | given.set)).recipe if recipe.is_frozen else recipe
+        given = self.options.recipe
+        return choose(replace(given, set=defaults | given.set)) if self.chosen.recipe.is_frozen else self.chosen
 
-    def jobs(self, dataset: Dataset, split: Split) -> Jobs:
-        recipe, seed = self.recipe_for(dataset), self.options.seed
+    def expected_jobs(self, dataset: Dataset, split: Split) -> list[Job]:
+        """Without a download: weights on Hugging Face are taken to be as the workspace last saw them."""
+        recipe, earlier = self.chosen_for(dataset).recipe, Run.origins_in(dataset.workspace)
+        recipe = recipe.with_backbones([as_last_obtained(each, earlier) for each in recipe.backbones])
+        return self.jobs(dataset, split, recipe).each
+
+    def jobs(self, dataset: Dataset, split: Split, recipe: Recipe) -> Jobs:
+        seed = self.options.seed
         earlier = self._run_without_versions(dataset, split, recipe)
         made = (stage_key(recipe.stage, split.record.id, recipe, seed, place) for place in split.places)
         threads = max(1, parallel.cores() // len(split.places))

@@ -6,6 +6,7 @@ from functools import cached_property
 from cxrtool.anatomy.kinds import Kind
 from cxrtool.errors import CxrError
 from cxrtool.messages import warn
+from cxrtool.models.weights import Origin
 from cxrtool.preprocessing.contents import kinds_in
 from cxrtool.runs.fold import Fold
 from cxrtool.splitting.split import Split
@@ -28,6 +29,7 @@ class RunRecord(NamedRecord, frozen=True, kw_only=True):
     table: str | None = None  # That table's file name.
     has_own_folds: bool = True  # Whether it named the folds.
     kinds: tuple[Kind, ...] = ()  # Of picture in its dataset. Format 1 has none.
+    weights: tuple[Origin, ...] = ()  # For each backbone. Format 1 has none.
 
 
 class Run(Registered[RunRecord]):
@@ -42,6 +44,12 @@ class Run(Registered[RunRecord]):
         if not run.record.was and run.dataset.is_replaced:
             warn(f"{name} was trained on an earlier {run.dataset.name}, whose images have changed since.")
         return run
+
+    @classmethod
+    def origins_in(cls, workspace: Workspace) -> list[Origin]:
+        """Of every run's pretrained weights, those of outdated runs first."""
+        runs = sorted(cls.all(workspace), key=lambda run: not run.record.was)
+        return [origin for run in runs for origin in run.record.weights]
 
     def require_model(self) -> Recipe:
         if self.record.recipe is None:

@@ -1,13 +1,15 @@
 """Recording a run under its name, before any fold is trained."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from cxrtool.anatomy.kinds import Kind, in_words
 from cxrtool.errors import UsageError
-from cxrtool.messages import warn
+from cxrtool.messages import note_once, warn
+from cxrtool.models.obtaining import obtain
+from cxrtool.models.weights import Origin
 from cxrtool.preprocessing.contents import are_frontal_x_rays, remember_kinds
 from cxrtool.runs import outdated
 from cxrtool.runs.job import Job
@@ -29,18 +31,25 @@ def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
     """Make the split, get the weights, and record the run."""
     workspace = dataset.workspace
     kinds = remember_kinds(dataset)
-    positive, recipe = plan.check_against(dataset), plan.recipe_for(dataset)
+    positive, chosen = plan.check_against(dataset), plan.chosen_for(dataset)
+    recipe = chosen.recipe
     if recipe.spec.prefers_lungs and Kind.FRONTAL in kinds and not are_frontal_x_rays(kinds):
         warn(
             f"{dataset.name} holds {in_words(kinds)}, so {recipe.model} is set up as for CT, and not for the lungs. "
             "For a model that holds at another hospital, ingest the frontal X-rays alone, as with --where."
         )
-    if recipe.input.region != "whole" or recipe.input.zones:
+    earlier = Run.origins_in(workspace)
+    obtained = [obtain(each, file, workspace, earlier) for each, file in zip(recipe.backbones, chosen.weight_files)]
+    recipe = recipe.with_backbones(each.backbone for each in obtained)
+    if any(each.own_spec for each in recipe.backbones) and recipe.input.size > dataset.size:
+        note_once(
+            f"The backbone sees images of {recipe.input.size} pixels, but {dataset.name} holds them at {dataset.size}. "
+            f"To keep their detail, ingest them with --size {recipe.input.size}."
+        )
+    if recipe.input.region != "whole" or recipe.input.zones or any(each.own_spec for each in recipe.backbones):
         workspace.raise_format()
     split = make_split(dataset, plan.splitting)
-    for backbone in recipe.backbones:
-        backbone.obtain(workspace, plan.chosen.weight_files)
-    jobs = plan.jobs(dataset, split)
+    jobs = plan.jobs(dataset, split, recipe)
     record = RunRecord(
         name=plan.name,
         dataset=dataset.reference,
@@ -51,6 +60,7 @@ def start(dataset: Dataset, plan: Plan, insist_on_name: bool = True) -> Started:
         positive=positive,
         versions=jobs.versions,
         kinds=kinds,
+        weights=tuple(each.origin for each in obtained),
     )
     return Started(give_name(workspace, record, bool(plan.options.name), insist_on_name), jobs.each)
 
@@ -78,10 +88,16 @@ def _free_names(workspace: Workspace, record: RunRecord, is_named: bool) -> None
             outdated.retire_run(holder, f"on an earlier {holder.dataset.name}")
         elif not holder.is_current:
             outdated.retire_run(holder, "by another version of cxrtool's methods")
+        elif _have_changed(holder.record.weights, record.weights):
+            outdated.retire_run(holder, "on weights that have changed since")
     for run in runs.values():
         if run.record.was and run.record.folds == record.folds and not Run.names(workspace).get(run.record.was):
             outdated.rename_run(run, replace(run.record, name=run.record.was, was=None))
             break
+
+
+def _have_changed(earlier: Sequence[Origin], now: Sequence[Origin]) -> bool:
+    return any(old.source == new.source and old.sha256 != new.sha256 for old in earlier for new in now)
 
 
 def _name(record: RunRecord, known: Mapping[str, RunRecord], is_named: bool, insist: bool) -> str:

@@ -7,14 +7,13 @@ import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from cxrtool.errors import Damaged
 from cxrtool.messages import warn
 from cxrtool.records import Record, parse, to_json
 from cxrtool.store import disk
-from cxrtool.store.keys import file_digest, signature
+from cxrtool.store.keys import current_digest, file_digest, signature
 from cxrtool.store.locks import Busy
 from cxrtool.store.workspace import Workspace
 
@@ -46,7 +45,7 @@ class Entry:
         """Whether it is there and whole. Files that nothing has touched since they were written are not read."""
         try:
             return all(
-                signature(self.path / name) == sealed.signature or _digest(self.path / name) == sealed.sha256
+                signature(self.path / name) == sealed.signature or current_digest(self.path / name) == sealed.sha256
                 for name, sealed in self._manifest().items()
             )
         except _SIGNS_OF_DAMAGE:
@@ -81,7 +80,7 @@ class Entry:
         """The path of a file whose content has just been checked."""
         path = self.path / name
         with suppress(*_SIGNS_OF_DAMAGE):
-            if _digest(path) == self._manifest()[name].sha256:
+            if current_digest(path) == self._manifest()[name].sha256:
                 return path
         with suppress(OSError):
             os.utime(path)  # So that `exists` looks at its content, and the work is done again.
@@ -147,12 +146,3 @@ def _seal(folder: Path) -> None:
             manifest[path.relative_to(folder).as_posix()] = _Sealed(file_digest(path), signature(path))
     disk.write_json(folder / MANIFEST, manifest)
     disk.sync(folder)
-
-
-def _digest(path: Path) -> str:
-    return _digest_of_version(path, *signature(path))
-
-
-@lru_cache(65536)
-def _digest_of_version(path: Path, *version: int) -> str:
-    return file_digest(path)

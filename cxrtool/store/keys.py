@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,16 @@ def key_of(*parts: Any) -> str:
 def file_digest(path: Path) -> str:
     with open(path, "rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def current_digest(path: Path) -> str:
+    """The file is read again only if it has changed."""
+    return _digest_of_version(path, *signature(path))
+
+
+@lru_cache(65536)
+def _digest_of_version(path: Path, *version: int) -> str:
+    return file_digest(path)
 
 
 def signature(path: Path) -> list[int]:

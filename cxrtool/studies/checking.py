@@ -49,7 +49,7 @@ def outlook(workspace: Workspace, study: Study) -> Iterator[Outlook]:
     for cell in study.cells:
         dataset, splitting = datasets[cell.dataset], cell.plan.splitting
         split = existing_split(dataset, splitting) if dataset else None
-        jobs = cell.plan.jobs(dataset, split).each if dataset and split else []
+        jobs = cell.plan.expected_jobs(dataset, split) if dataset and split else []
         cached = sum(job.entry.exists() for job in jobs)
         expected = splitting.repeats * (1 if splitting.holdout or splitting.by == "given" else len(splitting.shares))
         name = dataset.name if dataset else str(cell.dataset)

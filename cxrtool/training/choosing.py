@@ -1,6 +1,6 @@
 """From the user's options to a recipe, with every mistake named."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,8 @@ import numpy as np
 from cxrtool.decompositions.method import Method
 from cxrtool.errors import UsageError
 from cxrtool.messages import listing, note_once, spoken
-from cxrtool.models.registry import BACKBONES, MODELS, USERS_MODEL, ModelSpec
+from cxrtool.models.finding import Found, find_backbone
+from cxrtool.models.registry import MODELS, USERS_MODEL, ModelSpec
 from cxrtool.models.weights import Backbone
 from cxrtool.options import split_list
 from cxrtool.plugins import Plugin, is_plugin
@@ -17,7 +18,6 @@ from cxrtool.preprocessing.options import as_region
 from cxrtool.preprocessing.preprocessor import Preprocessor
 from cxrtool.records import plain
 from cxrtool.settings import Settings, keyword_defaults, require, resolve, show
-from cxrtool.store.keys import file_digest
 from cxrtool.training import schedule
 from cxrtool.training.options import RecipeOptions
 from cxrtool.training.recipe import Recipe
@@ -32,7 +32,7 @@ class Chosen:
 
     recipe: Recipe
     code_files: tuple[str, ...]
-    weight_files: dict[str, Path]  # By their hashes.
+    weight_files: tuple[Path | None, ...]  # For each backbone, unless its weights are on Hugging Face.
 
 
 def choose(options: RecipeOptions) -> Chosen:
@@ -54,12 +54,10 @@ def choose(options: RecipeOptions) -> Chosen:
     if plugin is None:
         _check_network(spec, settings, size)
 
-    weight_files: dict[str, Path] = {}
-    backbones = tuple(_backbones(settings, size, weight_files)) if spec.pretrained else ()
-    if settings.get("head") == "spots" and spec.pretrained:
-        require(
-            len(backbones) == 1 and not settings.get("copies"), "head", "spots", "used with one backbone, and no copies"
-        )
+    own_size = size if "size" in options.settings else None
+    found = _backbones(settings, own_size) if spec.pretrained else []
+    backbones = tuple(each.backbone for each in found)
+    size = _size_for(backbones, own_size) if backbones else size
     zones = "pooling" in spec.network and _has_zones(settings, options.settings)
     recipe = Recipe(
         model,
@@ -69,7 +67,9 @@ def choose(options: RecipeOptions) -> Chosen:
         _in_use(model, settings, options.settings) if spec.pretrained else settings,
         backbones,
     )
-    return Chosen(recipe, tuple(each.path for each in (plugin, method.plugin) if each), weight_files)
+    return Chosen(
+        recipe, tuple(each.path for each in (plugin, method.plugin) if each), tuple(each.file for each in found)
+    )
 
 
 def _method_and_settings(model: str, input: str, defaults: Settings, given: Settings) -> tuple[Method, Settings]:
@@ -89,7 +89,7 @@ def _has_zones(settings: Settings, given: Settings) -> bool:
 
 def _in_use(model: str, settings: Settings, given: Settings) -> Settings:
     """A pretrained model has a use for either the head's settings or the schedule's."""
-    unused = {"head", "copies", "penalty"} if settings["finetune"] else {*_SCHEDULE, "dropout"}
+    unused = {"head", "copies", "penalty", "patches"} if settings["finetune"] else {*_SCHEDULE, "dropout"}
     if not settings["finetune"] and (ignored := sorted(unused & set(given))):
         note_once(f"{model} is frozen, so it has no use for {listing(ignored)}. To train it, --set finetune=true.")
     return {key: value for key, value in settings.items() if key not in unused}
@@ -121,6 +121,8 @@ def _check_network(spec: ModelSpec, settings: Settings, size: int) -> None:
             require(settings[key] in choices, key, value, spoken(choices, joiner="or"))
         elif key == "dropout":
             require(0 <= value < 1, key, value, "at least 0 and below 1")
+        elif key == "patches":
+            require(0 < value <= 1, key, value, "above 0 and at most 1")
         elif key == "copies":
             require(0 <= value <= _MOST_COPIES, key, value, f"from 0 to {_MOST_COPIES}")
         elif np.issubdtype(np.asarray(value).dtype, np.number):
@@ -132,22 +134,28 @@ def _check_network(spec: ModelSpec, settings: Settings, size: int) -> None:
     require(not (spec.pretrained and settings["search"]), "search", settings["search"], "0 for a pretrained model")
 
 
-def _backbones(settings: Settings, size: int, files: dict[str, Path]) -> Iterator[Backbone]:
+def _backbones(settings: Settings, size: int | None) -> list[Found]:
     names, weights = settings.pop("backbone"), settings.pop("weights")
     weights = weights if any(weights) else [""] * len(names)
     require(len(weights) == len(names), "weights", weights, f"one for each backbone: {show(names)}")
     require(len(names) == 1 or not settings["finetune"], "backbone", names, "a single one for fine-tuning")
-    for given, source in zip(names, weights):
-        letters = "".join(filter(str.isalnum, given.lower()))
-        name = next((name for name in BACKBONES if name.replace("_", "") == letters), "")
-        require(bool(name), "backbone", given, f"one of {', '.join(BACKBONES)}")
-        require(size % BACKBONES[name].patch == 0, "size", size, f"a multiple of {BACKBONES[name].patch} for {name}")
-        path = Path(source).expanduser()
-        if path.is_file():
-            source = file_digest(path)
-            files[source] = path
-        elif source and (source.count("/") != 1 or source.startswith(("/", ".", "~")) or path.suffix == ".safetensors"):
-            raise UsageError(
-                f"weights={source}: there is no such file. Name a safetensors file, or a hub's owner/model."
-            )
-        yield Backbone(name, source or BACKBONES[name].hub)
+    found = [find_backbone(name, own, size) for name, own in zip(names, weights)]
+    specs = [each.backbone.spec for each in found]
+    require(not (settings["finetune"] and specs[0].is_onnx), "finetune", True, "false for an ONNX file")
+    if settings["head"] == "spots":
+        require(
+            len(found) == 1 and not settings.get("copies"), "head", "spots", "used with one backbone, and no copies"
+        )
+        gives_vector = len(specs[0].arguments.get("output", ())) == 1
+        require(not gives_vector, "head", "spots", "used with a backbone that gives a feature map")
+    return found
+
+
+def _size_for(backbones: Sequence[Backbone], given: int | None) -> int:
+    """The user's, or else the one that the backbones were made for."""
+    sizes = sorted({each.spec.size for each in backbones}) if given is None else [given]
+    if len(sizes) > 1:
+        raise UsageError(f"The backbones are for images of {spoken(list(map(str, sizes)))} pixels. Choose with --size.")
+    for each in backbones:
+        require(sizes[0] % each.spec.patch == 0, "size", sizes[0], f"a multiple of {each.spec.patch} for {each.name}")
+    return sizes[0]

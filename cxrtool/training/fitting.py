@@ -147,4 +147,4 @@ def _untrained(lesson: Lesson, channels: int) -> Any:
         return build_listed(recipe.spec, shape, classes, recipe.settings)
     (backbone,) = recipe.backbones
     weights = backbone.file(lesson.components.dataset.workspace)
-    return build_listed(recipe.spec, shape, classes, recipe.settings, name=backbone.name, weights=weights)
+    return build_listed(recipe.spec, shape, classes, recipe.settings, source=backbone, weights=weights)

@@ -21,7 +21,7 @@ from cxrtool.training.recipe import MOST_FOR_REGRESSIONS, Recipe
 def feature_caches(recipe: Recipe, components: ComponentCache, copy: int = 0) -> list[FeatureCache]:
     """One for each backbone."""
     kind = PatchCache if recipe.frozen.head == "spots" else FeatureCache
-    return [kind(components, backbone, recipe.frozen.grid, copy) for backbone in recipe.backbones]
+    return [kind(components, each, recipe.frozen.grid, recipe.patches_for(each), copy) for each in recipe.backbones]
 
 
 def every_cache(recipe: Recipe, components: ComponentCache) -> list[FeatureCache]:
@@ -85,7 +85,7 @@ def _fit(views: Sequence[Sequence[FeatureCache]], exposures: Sequence[ExposureCa
 
 
 def _exposure_caches(recipe: Recipe, components: ComponentCache) -> list[ExposureCache]:
-    return [ExposureCache(components, backbone, recipe.frozen.grid) for backbone in recipe.backbones]
+    return [ExposureCache(components, each, recipe.frozen.grid, recipe.patches_for(each)) for each in recipe.backbones]
 
 
 def _moves(lesson: Lesson, plain: Sequence[FeatureCache], exposures: Sequence[ExposureCache]) -> np.ndarray:

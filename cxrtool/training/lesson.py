@@ -19,7 +19,7 @@ from cxrtool.training.schedule import Epoch
 from cxrtool.training.search import Trial
 
 if TYPE_CHECKING:
-    from cxrtool.backends.network import Network
+    from cxrtool.backends.network import KerasNetwork
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Lesson:
 class Fitted:
     preprocessor: Preprocessor
     parameters: int
-    network: Network | None = None
+    network: KerasNetwork | None = None
     save_network: Callable[[Path], None] | None = None
     head: Head | None = None
     other_heads: Mapping[str, Head] = field(default_factory=dict)  # Scored beside it, and not kept.

@@ -25,6 +25,7 @@ class FrozenSettings(Record, frozen=True):
     head: Literal["linear", "rbf", "steady", "spots"]
     copies: int = 0
     penalty: float = STEADY_PENALTY
+    patches: float = 1
 
 
 class SvmSettings(Record, frozen=True):
@@ -90,8 +91,16 @@ class Recipe(Record, frozen=True):
     def svm(self) -> SvmSettings:
         return self._part(SvmSettings)
 
+    def patches_for(self, backbone: Backbone) -> float:
+        """The share of them that it looks at. Only a transformer can leave some out, and only around the lungs."""
+        can_leave_out = self.input.zones and self.input.region == "lungs" and backbone.spec.builder == "dinov2"
+        return self.frozen.patches if can_leave_out else 1
+
     def on_the_lungs(self) -> Recipe:
         return replace(self, input=replace(self.input, region="lungs", segmenter=lungs.VERSION))
+
+    def with_backbones(self, backbones: Iterable[Backbone]) -> Recipe:
+        return replace(self, backbones=tuple(backbones))
 
     def plugin(self, trust: Iterable[str | Path]) -> Plugin | None:
         return Plugin.trusted(self.model, str(self.version), trust) if is_plugin(self.model) else None

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from cxrtool.backends import loading
-from cxrtool.backends.network import Graph, Network
+from cxrtool.backends.network import Compiled, KerasNetwork
 from cxrtool.target import Target
 from cxrtool.training import augment
 from cxrtool.training.schedule import Schedule
@@ -19,7 +19,7 @@ class Trainer:
     """Trains a twin of the model, with the backend's faster layers and mixed precision."""
 
     def __init__(self, model: Any, schedule: Schedule, target: Target) -> None:
-        self._graph = Graph(model)
+        self._plain = Compiled(model)
         mixed = schedule.precision == "auto" and loading.backend().has_fast_bfloat16()
         self.precision = "mixed_bfloat16" if mixed else "float32"
         self.twin = keras.models.clone_model(model, clone_function=self._twin_layer, recursive=True)
@@ -46,13 +46,13 @@ class Trainer:
     def start_from(self, fresh: Any) -> None:
         assign(self.state, [*values(fresh.variables), *self._fresh_moments])
 
-    def network(self) -> Network:
+    def network(self) -> KerasNetwork:
         """In plain float32, with the weights as they are now."""
-        return self._graph.network(self.twin.weights)
+        return self._plain.network(self.twin.weights)
 
     def save(self, path: Path) -> None:
-        assign(self._graph.model.variables, values(self.twin.variables))
-        self._graph.model.save(path)
+        assign(self._plain.model.variables, values(self.twin.variables))
+        self._plain.model.save(path)
 
     def _twin_layer(self, layer: Any) -> Any:
         config = layer.get_config()

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from keras import layers
-
 from cxrtool.models.backbones.parts import Parts
 
 # Blocks, kernel, stride and width.
@@ -21,10 +19,10 @@ def maps(x: Any, parts: Parts, middle: bool = False) -> Any:
             if middle and stage == 5:
                 return y
             y = parts.norm(parts.depthwise(y, f"{name}.conv_dw", kernel, 1 if block else strides), next(norms), "silu")
-            gate = layers.GlobalAveragePooling2D(keepdims=True)(y)
+            gate = parts.layer("GlobalAveragePooling2D", y, keepdims=True)
             gate = parts.conv(gate, f"{name}.se.conv_reduce", x.shape[-1] // 4, 1, bias=True, activation="silu")
             gate = parts.conv(gate, f"{name}.se.conv_expand", y.shape[-1], 1, bias=True, activation="sigmoid")
-            y = parts.conv(layers.Multiply()([y, gate]), f"{name}.conv_pw{'l' if stage else ''}", width, 1)
+            y = parts.conv(parts.layer("Multiply", [y, gate]), f"{name}.conv_pw{'l' if stage else ''}", width, 1)
             y = parts.norm(y, next(norms))
-            x = layers.Add()([x, y]) if block else y
+            x = parts.layer("Add", [x, y]) if block else y
     return parts.norm(parts.conv(x, "conv_head", 1280, 1), "bn2", "silu")

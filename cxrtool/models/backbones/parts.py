@@ -1,31 +1,16 @@
-"""Keras layers that take their weights from a PyTorch state dictionary as they are built."""
+"""Layers that take their weights from a PyTorch state dictionary as they are added."""
 
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from keras import layers
-
-from cxrtool.errors import CxrError
 
 
+@dataclass(frozen=True)
 class Parts:
-    def __init__(self, backbone: str, weights: Path) -> None:
-        self._backbone = backbone
-        self._tensors = safetensors.numpy.load_file(weights)
-
-    def tensor(self, name: str, *shape: int) -> np.ndarray:
-        """A length of -1 accepts any."""
-        found = self._tensors.get(name)
-        if (
-            found is None
-            or len(shape) != found.ndim
-            or any(want not in (-1, has) for want, has in zip(shape, found.shape))
-        ):
-            fault = "is missing" if found is None else f"has the shape {found.shape}, not {shape}"
-            raise CxrError(f"These are not weights of {self._backbone} as timm names them: {name} {fault}.")
-        return found.astype(np.float32)
+    tensor: Callable[..., np.ndarray]  # From a name and a shape, in which -1 accepts any length.
+    layer: Callable[..., Any]  # From a Keras layer's class name, input, weights and configuration, to its output.
 
     def conv(
         self,
@@ -39,52 +24,45 @@ class Parts:
     ) -> Any:
         weights = [self.tensor(f"{name}.weight", filters, x.shape[-1], kernel, kernel).transpose(2, 3, 1, 0)]
         weights += [self.tensor(f"{name}.bias", filters)] if bias else []
-        x, padding = self._pad(x, name, kernel, strides)
-        layer = layers.Conv2D(filters, kernel, strides, padding, activation=activation, use_bias=bias, **_unset(name))
-        return loaded(layer, x, weights)
+        x, window = self._window(x, kernel, strides)
+        return self.layer(
+            "Conv2D", x, weights, filters=filters, activation=activation, use_bias=bias, **window, **_unset(name)
+        )
 
     def depthwise(self, x: Any, name: str, kernel: int, strides: int) -> Any:
         weights = self.tensor(f"{name}.weight", x.shape[-1], 1, kernel, kernel).transpose(2, 3, 0, 1)
-        x, padding = self._pad(x, name, kernel, strides)
-        return loaded(layers.DepthwiseConv2D(kernel, strides, padding, use_bias=False, name=_name(name)), x, [weights])
+        x, window = self._window(x, kernel, strides)
+        return self.layer("DepthwiseConv2D", x, [weights], use_bias=False, name=_name(name), **window)
 
     def norm(self, x: Any, name: str, activation: str | None = None) -> Any:
         """It keeps ImageNet's statistics in fine-tuning too, as small batches would spoil them."""
         weights = [
             self.tensor(f"{name}.{part}", x.shape[-1]) for part in ("weight", "bias", "running_mean", "running_var")
         ]
-        x = loaded(layers.BatchNormalization(epsilon=1e-5, trainable=False, name=_name(name)), x, weights)
-        return layers.Activation(activation, name=_name(f"{name}.act"))(x) if activation else x
+        x = self.layer("BatchNormalization", x, weights, epsilon=1e-5, trainable=False, name=_name(name))
+        return self.layer("Activation", x, activation=activation, name=_name(f"{name}.act")) if activation else x
 
-    def layer_norm(self, x: Any, name: str) -> Any:
+    def layer_norm(self, x: Any, name: str, epsilon: float) -> Any:
         weights = [self.tensor(f"{name}.{part}", x.shape[-1]) for part in ("weight", "bias")]
-        return loaded(layers.LayerNormalization(epsilon=1e-6, name=_name(name)), x, weights)
+        return self.layer("LayerNormalization", x, weights, epsilon=epsilon, name=_name(name))
 
     def dense(self, x: Any, name: str, units: int, activation: str | None = None, gain: str | None = None) -> Any:
-        scale = self.tensor(gain, units) if gain else np.float32(1)
-        weights = [
-            self.tensor(f"{name}.weight", units, x.shape[-1]).T * scale,
-            self.tensor(f"{name}.bias", units) * scale,
-        ]
-        return loaded(layers.Dense(units, activation, **_unset(name)), x, weights)
+        weights = [self.tensor(f"{name}.weight", units, x.shape[-1]).T, self.tensor(f"{name}.bias", units)]
+        weights = [each * self.tensor(gain, units) for each in weights] if gain else weights
+        return self.layer("Dense", x, weights, units=units, activation=activation, **_unset(name))
 
-    def max_pool(self, x: Any, name: str) -> Any:
-        x, _ = self._pad(x, name, 3, 2)  # Zeros never win, as it follows a ReLU.
-        return layers.MaxPooling2D(3, 2, name=_name(name))(x)
+    def formula(self, name: str, *inputs: Any, **settings: Any) -> Any:
+        return self.layer("cxrtool>Formula", list(inputs), formula=name, settings=settings)
 
-    def _pad(self, x: Any, name: str, kernel: int, strides: int) -> tuple[Any, str]:
+    def max_pool(self, x: Any) -> Any:
+        x, _ = self._window(x, 3, 2)  # Zeros never win, as it follows a ReLU.
+        return self.layer("MaxPooling2D", x, pool_size=3, strides=2)
+
+    def _window(self, x: Any, kernel: int, strides: int) -> tuple[Any, dict[str, Any]]:
         """PyTorch pads both sides alike, where Keras's "same" with a stride pads only the end."""
-        if strides == 1:
-            return x, "same"
-        return (
-            layers.ZeroPadding2D(kernel // 2, name=_name(f"{name}.pad"))(x) if 1 < kernel != strides else x
-        ), "valid"
-
-
-def loaded(layer: Any, x: Any, weights: list[np.ndarray]) -> Any:
-    y = layer(x)
-    layer.set_weights(weights)
-    return y
+        if 1 < strides < kernel:
+            x = self.layer("ZeroPadding2D", x, padding=kernel // 2)
+        return x, {"kernel_size": kernel, "strides": strides, "padding": "same" if strides == 1 else "valid"}
 
 
 def _name(name: str) -> str:

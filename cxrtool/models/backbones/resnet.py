@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras import layers
-
 from cxrtool.models.backbones.parts import Parts
 
 
 def maps(x: Any, parts: Parts, depths: Sequence[int], bottleneck: bool) -> Any:
-    x = parts.max_pool(parts.norm(parts.conv(x, "conv1", 64, 7, 2), "bn1", "relu"), "pool")
+    x = parts.max_pool(parts.norm(parts.conv(x, "conv1", 64, 7, 2), "bn1", "relu"))
     for stage, (width, depth) in enumerate(zip((64, 128, 256, 512), depths), 1):
         for block in range(depth):
             name, strides = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
@@ -25,5 +23,5 @@ def maps(x: Any, parts: Parts, depths: Sequence[int], bottleneck: bool) -> Any:
                 )
             if x.shape[-1] != y.shape[-1]:
                 x = parts.norm(parts.conv(x, f"{name}.downsample.0", y.shape[-1], 1, strides), f"{name}.downsample.1")
-            x = layers.ReLU()(layers.Add()([x, y]))
+            x = parts.layer("ReLU", parts.layer("Add", [x, y]))
     return x

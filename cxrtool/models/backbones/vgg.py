@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras import layers
-
 from cxrtool.models.backbones.parts import Parts
 
 
@@ -14,6 +12,6 @@ def maps(x: Any, parts: Parts, depths: Sequence[int]) -> Any:
         for _ in range(depth):
             x = parts.conv(x, f"features.{index}", width, 3, bias=True, activation="relu")
             index += 2
-        x = layers.MaxPooling2D(name=f"pool{block}")(x)
+        x = parts.layer("MaxPooling2D", x, name=f"pool{block}")
         index += 1
     return x

@@ -4,7 +4,7 @@ The architecture is Wiering's. Its layers are fitted in turn and not by back-pro
 the next layer learns from scores that came from SVMs which never saw that row. With no hidden layer it is a plain SVM.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,9 +49,12 @@ class SvmHead:
         return vars(self.standardiser) | own | sizes
 
     def logits(self, features: np.ndarray) -> np.ndarray:
+        def batches(rows: np.ndarray) -> Iterable[np.ndarray]:
+            return in_batches(rows, _MOST_ROWS) if isinstance(rows, np.ndarray) else [rows]  # A graph has no length.
+
         inputs = self.standardiser(features)
         for layer in self.layers:
-            inputs = np.vstack([layer(batch) for batch in in_batches(inputs, _MOST_ROWS)])
+            inputs = np.concatenate([layer(batch) for batch in batches(inputs)])
         return self.sharpness * inputs
 
     def slopes(self, features: np.ndarray, mix: np.ndarray) -> np.ndarray:

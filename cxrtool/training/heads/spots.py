@@ -36,4 +36,6 @@ class SpotHead:
     def _scores(self, features: np.ndarray) -> np.ndarray:
         """`(N, patches, classes)`. New images are rounded as the cached ones were."""
         patches = features.astype(np.float16, copy=False).astype(np.float32).reshape(-1, len(self.detectors))
-        return (patches @ self.detectors.astype(np.float32)).reshape(len(features), -1, len(self.bias))
+        return (patches @ self.detectors.astype(np.float32)).reshape(
+            -1, features.shape[1] // len(self.detectors), len(self.bias)
+        )

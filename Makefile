@@ -1,4 +1,4 @@
-# make demo | test | install | lint | lock | bench | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
+# make demo | test | install | lint | lock | bench | check-backbones | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
 
 VENV := .venv
 CXRTOOL := $(VENV)/bin/cxrtool
@@ -12,7 +12,7 @@ STUDY ?= studies/compare.toml
 export DATA LABELS DATASET STUDY
 SWEEP_DATA = $(if $(DATA),--data "$$DATA") $(if $(LABELS),--labels "$$LABELS") $(if $(DATASET),--dataset "$$DATASET")
 
-.PHONY: always install lock demo test lint bench study papers $(PAPERS)
+.PHONY: always install lock demo test lint bench check-backbones study papers $(PAPERS)
 
 install: $(VENV)/.installed
 
@@ -53,8 +53,17 @@ lint: $(VENV)/.developing
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-bench: $(VENV)/.developing
+# PyTorch is only a peer and an oracle, so it has an environment of its own.
+$(VENV)/peers/.installed: $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m venv $(VENV)/peers
+	$(VENV)/peers/bin/python -m pip install --quiet --disable-pip-version-check timm transformers
+	touch $@
+
+bench: $(VENV)/.developing $(VENV)/peers/.installed
 	$(VENV)/bin/python -m benchmarks.peers $(ARGS)
+
+check-backbones: $(VENV)/.developing $(VENV)/peers/.installed
+	$(VENV)/bin/python -m benchmarks.backbones $(ARGS)
 
 # cxrtool knows what is done and locks what is under way, so these are safe under make -j and cost nothing twice.
 study: install

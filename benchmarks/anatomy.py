@@ -12,7 +12,7 @@ import numpy as np
 
 import cxrtool
 from benchmarks import timing
-from benchmarks.peers import data_option
+from benchmarks.bench import data_option
 from cxrtool import parallel
 from cxrtool.anatomy.kinds import Kind
 from cxrtool.anatomy.recogniser import refusal

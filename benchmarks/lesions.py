@@ -14,7 +14,7 @@ import pydicom
 from sklearn.metrics import roc_auc_score
 
 import cxrtool
-from benchmarks.peers import data_option
+from benchmarks.bench import data_option
 
 LESION_SLICES = 2
 RADII_MM = (8, 14)

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import cxrtool
-from benchmarks.peers import data_option
+from benchmarks.bench import data_option
 
 OPACITY = {"Pneumonia", "Consolidation", "Infiltration", "Edema"}
 NINE = ["Infiltration", "Effusion", "Atelectasis", "Cardiomegaly", "Pneumothorax", "Nodule", "Mass", "Pneumonia"]

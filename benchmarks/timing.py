@@ -19,11 +19,11 @@ class Timed:
     output: str
 
 
-def command(*arguments, memory=False):
+def command(*arguments, memory=False, folder=None, python=sys.executable):
     """Python with these arguments. Memory is the proportional set size, which counts shared libraries once."""
     peak, started = 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=out, stderr=err)
+        process = subprocess.Popen([python, *map(str, arguments)], stdout=out, stderr=err, cwd=folder)
         while memory and process.poll() is None:
             with suppress(psutil.Error):
                 parent = psutil.Process(process.pid)
@@ -39,8 +39,8 @@ def command(*arguments, memory=False):
         return Timed(seconds, peak, out.read())
 
 
-def tool(workspace, *arguments, memory=False):
-    return command("-m", "cxrtool", "--workspace", workspace, *arguments, "--json", memory=memory)
+def tool(workspace, *arguments, **options):
+    return command("-m", "cxrtool", "--workspace", workspace, *arguments, "--json", **options)
 
 
 def call(function, repeats=1):

@@ -61,6 +61,10 @@ def has_gpu() -> bool:
     return parallel.may_have_gpu() and bool(gpus())
 
 
+def how_to_install_cuda() -> str:
+    return f'pip install ".[{"jax-gpu" if os.environ.get("KERAS_BACKEND") == "jax" else "gpu"}]"'
+
+
 def device() -> str:
     return f"GPU ({gpus()[0]})" if gpus() else "CPU"
 

@@ -1,5 +1,7 @@
 """Compiled steps on JAX."""
 
+import os
+import re
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any
@@ -11,11 +13,12 @@ import numpy as np
 from cxrtool.backends.stateless import call_with
 
 NAME, VERSION = "jax", jax.__version__
-FASTER_LAYERS: dict[type, type] = {}
 
 
 def set_up() -> None:
     jax.config.update("jax_default_matmul_precision", "highest")  # Float32 stays float32 on a GPU.
+    # XLA otherwise times a GPU's kernels to choose among them, and lets its threads add in any order.
+    os.environ["XLA_FLAGS"] = f"--xla_gpu_deterministic_ops=true {os.environ.get('XLA_FLAGS', '')}".strip()
     gpus()
 
 
@@ -25,9 +28,8 @@ def gpus() -> list[str]:
 
 
 def has_fast_bfloat16() -> bool:
-    return bool(gpus()) and str(getattr(jax.devices()[0], "compute_capability", "0")).split(".")[0] not in tuple(
-        "01234567"
-    )
+    """From NVIDIA's compute capability 8.0 on."""
+    return bool(gpus()) and bool(re.match(r"[89]\.|\d\d\.", getattr(jax.devices()[0], "compute_capability", "")))
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -46,7 +48,7 @@ def compile_epoch(model: Any, optimizer: Any, loss: Callable[..., Any]) -> Calla
             value, report = loss(*batch)
         return value, (report, [scope.get_current_value(variable) for variable in variables[1]])
 
-    @partial(jax.jit, donate_argnums=0)
+    @jax.jit
     def step(state: Any, rate: Any, batch: Any) -> Any:
         trainable, others, moments = state
         gradients, (report, others) = jax.grad(stateless_loss, has_aux=True)(trainable, others, batch)
@@ -55,7 +57,7 @@ def compile_epoch(model: Any, optimizer: Any, loss: Callable[..., Any]) -> Calla
         return (trainable, others, moments), report
 
     def epoch(steps: Iterable[Any]) -> list[Any]:
-        state = [[variable.value.copy() for variable in part] for part in variables]
+        state = [[variable.value for variable in part] for part in variables]
         reports = []
         for rate, batch in steps:
             state, report = step(tuple(state), rate, batch)
@@ -66,6 +68,14 @@ def compile_epoch(model: Any, optimizer: Any, loss: Callable[..., Any]) -> Calla
         return reports
 
     return epoch
+
+
+def on_device(rows: np.ndarray) -> Callable[[np.ndarray], Any]:
+    """Moves them there once, and gives a function from positions to those rows."""
+    return partial(_take, jax.device_put(rows))
+
+
+_take = jax.jit(lambda rows, positions: rows[positions])
 
 
 def snapshot(variables: list[Any]) -> list[Any]:
@@ -85,3 +95,17 @@ def compile_gradients(model: Any, variables: list[Any]) -> Callable[[list[Any], 
         return (call_with(model, variables, values, inputs) * mix).sum()
 
     return jax.jit(jax.grad(total, argnums=1))
+
+
+class BlockMaxPooling(keras.layers.MaxPooling2D):
+    """The maximum over a reshaped array. A window's gradient is a scatter, which is slow when it is deterministic."""
+
+    def call(self, inputs: Any) -> Any:
+        (down, across), (_, height, width, channels) = self.pool_size, inputs.shape
+        is_plain = self.strides == self.pool_size and (self.padding, self.data_format) == ("valid", "channels_last")
+        if not is_plain or height % down or width % across:
+            return super().call(inputs)
+        return inputs.reshape(-1, height // down, down, width // across, across, channels).max((2, 4))
+
+
+FASTER_LAYERS = {keras.layers.MaxPooling2D: BlockMaxPooling}

@@ -62,6 +62,11 @@ def compile_epoch(model: Any, optimizer: Any, loss: Callable[..., Any]) -> Calla
     return lambda steps: [step(rate, batch) for rate, batch in steps]
 
 
+def on_device(rows: np.ndarray) -> Callable[[np.ndarray], Any]:
+    """Moves them there once, and gives a function from positions to those rows."""
+    return partial(tf.gather, tf.identity(rows))
+
+
 def snapshot(variables: list[Any]) -> list[Any]:
     """Their present values, which no later assignment changes."""
     return [tf.convert_to_tensor(variable.value) for variable in variables]

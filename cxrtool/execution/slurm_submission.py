@@ -86,7 +86,7 @@ def _on_node(job: Job, cpus: int | None, on_gpu: bool) -> None:
         if not on_gpu:
             workers.use_cpu_only()
         elif not loading.gpus():
-            raise CxrError('The job was given a GPU, but Keras sees none. Run: pip install ".[gpu]"')
+            raise CxrError(f"The job was given a GPU, but Keras sees none. Run: {loading.how_to_install_cuda()}")
         with threadpool_limits(threads):
             train_fold(job)
     except Exception as error:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -21,19 +20,19 @@ _CPU_ONLY = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 
 def choose_gpus(device: str) -> dict[str, str]:
     """The GPUs to use, from CUDA's id to the name. None means the CPU."""
-    if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
+    if device == "cpu" or (device == "auto" and not parallel.may_have_gpu()):
         return {}
     with parallel.process_pool(1) as pool:  # Asked elsewhere, so that this process holds no GPU memory.
         names = pool.submit(loading.gpus).result()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     found = list(zip(visible.split(",") if visible else map(str, range(len(names))), names))
     wanted = [int(number) for number in device[4:].split(",")] if ":" in device else range(len(found))
-    advice = 'For an NVIDIA GPU, run: pip install ".[gpu]"'
+    advice = f"For an NVIDIA GPU, run: {loading.how_to_install_cuda()}"
     if device != "auto" and (not found or max(wanted) >= len(found)):
         seen = f"only {len(found)}, numbered from 0" if found else f"no GPU. Use --device cpu. {advice}"
         raise CxrError(f"--device {device}: Keras sees {seen}")
     if not found:
-        warn(f"NVIDIA's driver is installed, but Keras sees no GPU. {advice}")
+        warn(f"This machine seems to have a GPU, but Keras sees none. {advice}")
     return dict(found[number] for number in wanted)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cxrtool.backends import loading
 from cxrtool.preprocessing.components import ComponentCache
 from cxrtool.preprocessing.preprocessor import Preprocessor
 from cxrtool.preprocessing.records import Normalisation
@@ -49,10 +50,7 @@ class Examples:
             resident[positions] = self[rows[positions]]
         if not on_gpu:
             return resident.__getitem__
-        from keras import ops
-
-        placed = ops.convert_to_tensor(resident)
-        return lambda positions: ops.take(placed, positions, 0)
+        return loading.backend().on_device(resident)
 
     def through(self, network: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
         return np.concatenate([network(self[batch]) for batch in in_batches(rows, 256)])

@@ -1,4 +1,4 @@
-"""The one epoch loop. Each epoch is seeded by its number and checkpointed, so a resumed fit equals an unbroken one."""
+"""The epoch loop. Each epoch is seeded by its number, so a fit that resumes equals an unbroken one."""
 
 import time
 import zipfile
@@ -19,6 +19,7 @@ from cxrtool.training.schedule import Epoch, Schedule, best_epoch
 from cxrtool.training.trainer import Trainer, assign, values
 
 _SHARE_ON_ALL_SLICES = 0.25  # Of the epochs.
+_SHARE_FOR_CHECKPOINTS = 0.02  # Of the time. On a GPU, saving an epoch can take longer than training it.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def fit(trainer: Trainer, task: Task, checkpoint: Path | None = None, on_epoch: 
     training, balance = lesson.at(np.flatnonzero(task.training)), lesson.recipe.balance
     read = task.examples.reader(training.rows, bool(loading.gpus()))
     size = trainer.twin.input_shape[1]
+    checkpoint_due = 0.0
     while not schedule.is_finished(history):
         started = time.perf_counter()
         random = np.random.default_rng([*lesson.seed, len(history)])
@@ -57,8 +59,9 @@ def fit(trainer: Trainer, task: Task, checkpoint: Path | None = None, on_epoch: 
         history.append(Epoch(loss, accuracy, float(rates.mean()), time.perf_counter() - started, *validated))
         if schedule.patience and best_epoch(history) == len(history):
             best = values(trainer.twin.variables)
-        if checkpoint:
+        if checkpoint and (now := time.perf_counter()) >= checkpoint_due:
             _save(checkpoint, history, values(trainer.state), best)
+            checkpoint_due = now + (time.perf_counter() - now) / _SHARE_FOR_CHECKPOINTS
         if on_epoch:
             on_epoch(len(history))
     if best:

@@ -6,7 +6,6 @@ python -m benchmarks.gpu [--data DIR] --speed [MODEL]...
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -61,7 +60,7 @@ if __name__ == "__main__":
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("models", nargs="*")
     options = parser.parse_args()
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    timing.ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     with tempfile.TemporaryDirectory() as scratch:
         bench, settings = Bench(options.data, Path(scratch), options.device), [f"--set={each}" for each in options.set]
         if options.speed:
@@ -71,8 +70,6 @@ if __name__ == "__main__":
                     f"5-fold `{model}`, the paper's recipe", peer, ours, f"balanced accuracy {theirs:.1%} and {own:.1%}"
                 )
         else:
-            print(
-                "| Model | Device | Balanced accuracy | On the CPU | Scores differ | Repeats | `predict` differs |"
-            )
+            print("| Model | Device | Balanced accuracy | On the CPU | Scores differ | Repeats | `predict` differs |")
             if failed := [model for model in options.models or MODELS if not check(bench, model, settings)]:
                 raise SystemExit(f"Not repeatable, or far from the CPU: {', '.join(failed)}")

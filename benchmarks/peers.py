@@ -8,7 +8,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import backbones, commands, decompositions, predicting, training
+from benchmarks import backbones, commands, decompositions, predicting, timing, training
 from benchmarks.bench import Bench, data_option
 
 ROWS = {
@@ -31,7 +31,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if not (options.data / "dataset-a.zip").exists() or set(options.rows) - set(ROWS):
         parser.error(f"--data must hold dataset-a.zip and the other sets, and a row is one of {', '.join(ROWS)}.")
-    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    timing.ENVIRONMENT["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     print("| Work | Peer | cxrtool | Ratio | Check |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.data, Path(scratch))

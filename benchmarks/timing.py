@@ -11,6 +11,9 @@ from unittest import mock
 
 import psutil
 
+# As it was before cxrtool set anything, so that no peer inherits its settings. An installed package has its bytecode.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
 
 @dataclass(frozen=True)
 class Timed:
@@ -19,11 +22,13 @@ class Timed:
     output: str
 
 
-def command(*arguments, memory=False, folder=None, python=sys.executable):
-    """Python with these arguments. Memory is the proportional set size, which counts shared libraries once."""
+def command(*arguments, memory=False, folder=None, python=sys.executable, **settings):
+    """Python with these arguments and variables. Memory is the proportional set size, which counts shared libraries once."""
     peak, started = 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        process = subprocess.Popen([python, *map(str, arguments)], stdout=out, stderr=err, cwd=folder)
+        process = subprocess.Popen(
+            [python, *map(str, arguments)], stdout=out, stderr=err, cwd=folder, env=ENVIRONMENT | settings
+        )
         while memory and process.poll() is None:
             with suppress(psutil.Error):
                 parent = psutil.Process(process.pid)

@@ -38,6 +38,9 @@ def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 8
 ) -> Iterator[Result]:
     """Like `map`, on every core, with at most `ahead` results a core waiting in memory."""
+    if cores() == 1:
+        yield from map(function, items)
+        return
     pool = ThreadPoolExecutor(cores())
     try:
         yield from pool.map(function, items, buffersize=ahead * cores())

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import platform
 import sys
 import threading
 from collections.abc import Iterator
@@ -39,10 +40,14 @@ def _started() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if platform.machine() == "x86_64":  # TensorFlow leaves these kernels off without AVX-512, and takes twice as long.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     name = sys.modules["keras"].backend.backend() if "keras" in sys.modules else os.environ.get("KERAS_BACKEND")
     if (name := name or "tensorflow") not in ("tensorflow", "jax"):
         raise CxrError(f"KERAS_BACKEND={name}: cxrtool runs on tensorflow or jax.")
     os.environ["KERAS_BACKEND"] = name
+    if name == "jax":  # XLA otherwise times a GPU's kernels to choose among them, and adds in any order.
+        os.environ["XLA_FLAGS"] = f"--xla_gpu_deterministic_ops=true {os.environ.get('XLA_FLAGS', '')}".strip()
     with _muted(), _quick_import(name):
         try:
             module = import_module(f"cxrtool.backends.on_{name}")

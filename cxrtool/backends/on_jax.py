@@ -1,6 +1,5 @@
 """Compiled steps on JAX."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -17,8 +16,6 @@ NAME, VERSION = "jax", jax.__version__
 
 def set_up() -> None:
     jax.config.update("jax_default_matmul_precision", "highest")  # Float32 stays float32 on a GPU.
-    # XLA otherwise times a GPU's kernels to choose among them, and lets its threads add in any order.
-    os.environ["XLA_FLAGS"] = f"--xla_gpu_deterministic_ops=true {os.environ.get('XLA_FLAGS', '')}".strip()
     gpus()
 
 

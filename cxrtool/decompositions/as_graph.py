@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pywt
 
-from cxrtool.decompositions import ewt, gaussian, homomorphic, spectral
+from cxrtool.decompositions import ewt, gaussian, homomorphic
 from cxrtool.decompositions.method import Method
 from cxrtool.errors import Unconvertible
 from cxrtool.graphs.control import each_row
@@ -18,22 +18,18 @@ def decomposed(images: Array, method: Method) -> Array:
     """From `(N, S, S)` to `(N, S, S, C)`."""
     if method.name not in _METHODS:
         raise Unconvertible(f"its input, {method.spec.about or method.name}")
-    return np.stack(_METHODS[method.name](images, **method.parameters), -1)
+    return _METHODS[method.name](images, **method.parameters)
 
 
-def _ewt(images: Array, boundaries: list[float]) -> list[Array]:
-    return spectral.filtered(images, ewt.filter_bank(images.shape[1], images.shape[2], tuple(boundaries)))
-
-
-def _gaussian(images: Array, sigma: float) -> list[Array]:
+def _gaussian(images: Array, sigma: float) -> Array:
     # Blurring lines that each run across the picture shows what becomes of each row.
     size = images.shape[1]
     lines = np.eye(size, dtype=np.float32)[..., None].repeat(2, -1)
     blur = gaussian.gaussian(lines, sigma=sigma)[:, :, 0, 0].T
-    return [blur @ images @ blur.T]
+    return (blur @ images @ blur.T)[..., None]
 
 
-def _dwt(images: Array, wavelet: str, levels: int, orientations: bool) -> list[Array]:
+def _dwt(images: Array, wavelet: str, levels: int, orientations: bool) -> Array:
     size = images.shape[1]
     bands: list[Array] = []
     down = up = np.eye(size, dtype=np.float32)  # From the pixels of one axis to a level's approximation, and back.
@@ -46,17 +42,15 @@ def _dwt(images: Array, wavelet: str, levels: int, orientations: bool) -> list[A
         low = up @ down
         apart = [rows @ images @ columns.T for rows, columns in ((high, low), (low, high), (high, high))]
         bands[:0] = apart if orientations else [apart[0] + apart[1] + apart[2]]
-    return [low @ images @ low.T, *bands]
+    return np.stack([low @ images @ low.T, *bands], -1)
 
 
-def _homomorphic(
-    images: Array, clahe: bool, clip_limit: float, tiles: int, filter: bool, **gains: float
-) -> list[Array]:
+def _homomorphic(images: Array, clahe: bool, clip_limit: float, tiles: int, filter: bool, **gains: float) -> Array:
     images = images.clip(0, 1)
     if clahe:
         levels = np.rint(255 * images).astype(np.int64)
         images = each_row(lambda image: [_clahe(image, clip_limit, tiles)], levels)[0] / np.float32(255)
-    return [homomorphic.filtered(images, **gains) if filter else images]
+    return (homomorphic.filtered(images, **gains) if filter else images)[..., None]
 
 
 def _clahe(levels: Array, clip_limit: float, tiles: int) -> Array:
@@ -85,9 +79,9 @@ def _clahe(levels: Array, clip_limit: float, tiles: int) -> Array:
     return np.rint(across(before) * (1 - share)[:, None] + across(after) * share[:, None])
 
 
-_METHODS: dict[str, Callable[..., list[Array]]] = {
-    "raw": lambda images: [images],
-    "ewt": _ewt,
+_METHODS: dict[str, Callable[..., Array]] = {
+    "raw": lambda images: images[..., None],
+    "ewt": ewt.ewt,
     "gaussian": _gaussian,
     "dwt": _dwt,
     "homomorphic": _homomorphic,

@@ -16,17 +16,20 @@ def ewt(images: np.ndarray, *, boundaries: Sequence[float] = BOUNDARIES) -> np.n
 
     The squared filters sum to 1, so the modes do not add up to the image; `inverse` filters them again.
     """
-    modes = spectral.filtered(images, filter_bank(images.shape[1], images.shape[2], tuple(boundaries)))
-    return np.moveaxis(np.stack(modes), 0, -1)
+    return _filters(images.shape[1], images.shape[2], tuple(boundaries))(images)
 
 
 def inverse(modes: np.ndarray, *, boundaries: Sequence[float] = BOUNDARIES) -> np.ndarray:
     """The images `(N, H, W)` that gave these modes."""
-    bank = filter_bank(modes.shape[1], modes.shape[2], tuple(boundaries))
-    return np.sum([spectral.filtered(modes[..., at], ring[None])[0] for at, ring in enumerate(bank)], 0)
+    filters = _filters(modes.shape[1], modes.shape[2], tuple(boundaries))
+    return np.sum([filters(modes[..., at])[..., at] for at in range(modes.shape[3])], 0)
 
 
 @lru_cache(8)
+def _filters(height: int, width: int, boundaries: tuple[float, ...]) -> spectral.Filters:
+    return spectral.Filters(filter_bank(height, width, boundaries), height, width)
+
+
 def filter_bank(height: int, width: int, boundaries: tuple[float, ...]) -> np.ndarray:
     """One filter a mode, at `spectral.frequencies`, with Meyer transitions of relative half-width gamma."""
     edges = np.array([*boundaries, np.pi])

@@ -43,7 +43,8 @@ def filtered(images: np.ndarray, cutoff: float, low_gain: float, high_gain: floa
     gain = low_gain + (high_gain - low_gain) * (1 - np.exp(-0.5 * (distance / cutoff) ** 2))
     logarithm = np.log1p(255 * images)
     # An offset is lost in the stretch, and would only add to the rounding.
-    (logarithm,) = spectral.filtered(logarithm - logarithm.max((1, 2), keepdims=True), gain.astype(np.float32)[None])
+    logarithm -= logarithm.max((1, 2), keepdims=True)
+    logarithm = spectral.Filters(gain[None], *images.shape[1:])(logarithm)[..., 0]
     images = np.exp(logarithm - logarithm.max((1, 2), keepdims=True))
     images -= images.min((1, 2), keepdims=True)
     return images / np.maximum(images.max((1, 2), keepdims=True), 1e-2)  # A flat image has only rounding to stretch.

@@ -1,11 +1,12 @@
 """Filtering in the frequency domain, by gains that are the same for a frequency and its negative on each axis."""
 
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-_MOST_FOR_MATRICES = 128  # Pixels a side. Their cost grows with its cube, and yet they are the faster up to here.
+_MOST_FOR_MATRICES = 64  # Pixels a side. Their cost grows with its cube, and yet they are the faster up to here.
 
 
 def frequencies(length: int) -> np.ndarray:
@@ -13,33 +14,49 @@ def frequencies(length: int) -> np.ndarray:
     return np.arange(length // 2 + 1)
 
 
-def filtered(images: Any, gains: np.ndarray) -> list[Any]:
-    """Images `(N, H, W)` under each of the gains, which are given at the `frequencies` of the rows and the columns."""
-    if isinstance(images, np.ndarray) and max(images.shape[1:]) > _MOST_FOR_MATRICES:
-        return _by_fft(images, gains)
-    return _by_matrices(images, gains)
+class Filters:
+    """For images of one shape. `gains` `(K, rows, columns)` are given at the `frequencies` of the two axes."""
 
+    def __init__(self, gains: np.ndarray, height: int, width: int) -> None:
+        self._gains, self._shape = gains.astype(np.float32), (height, width)
 
-def _by_matrices(images: Any, gains: np.ndarray) -> list[Any]:
-    """This also serves an ONNX graph."""
-    (down, row_frequencies), (across, column_frequencies) = map(_waves, images.shape[1:])
-    spectrum, results = down @ images @ across.T, []
-    for gain in gains[:, row_frequencies][:, :, column_frequencies]:
-        rows, columns = _used(gain.any(1)), _used(gain.any(0))
-        results.append(down[:rows].T @ (spectrum[:, :rows, :columns] * gain[:rows, :columns]) @ across[:columns])
-    return results
+    def __call__(self, images: Any) -> Any:
+        """From `(N, H, W)` to `(N, H, W, K)`, for an array or for a graph."""
+        if not isinstance(images, np.ndarray):
+            return np.stack([rows @ across for rows, across in self._factors(images)], -1)
+        results = np.empty((len(self._gains), *images.shape), np.float32)
+        if max(self._shape) > _MOST_FOR_MATRICES:
+            self._by_fft(images, results)
+        else:
+            for result, (rows, across) in zip(results, self._factors(images)):
+                np.matmul(rows, across, out=result)
+        return np.moveaxis(results, 0, -1)
 
+    def _factors(self, images: Any) -> Iterator[tuple[Any, np.ndarray]]:
+        """For each gain, two matrices whose product is the filtered image."""
+        down, across = map(_waves, self._shape)
+        spectrum = down.rows @ images @ across.columns
+        for band in self._bands:
+            rows, columns = band.shape
+            yield down.columns[:, :rows] @ (spectrum[:, :rows, :columns] * band), across.rows[:columns]
 
-def _by_fft(images: np.ndarray, gains: np.ndarray) -> list[np.ndarray]:
-    from scipy import fft
+    @cached_property
+    def _bands(self) -> list[np.ndarray]:
+        """Each gain at the waves that it lets pass."""
+        down, across = (_waves(side).frequencies for side in self._shape)
+        return [
+            gain[np.ix_(down[down < _used(gain.any(1))], across[across < _used(gain.any(0))])] for gain in self._gains
+        ]
 
-    height, width = images.shape[1:]
-    spectrum, results = fft.rfft2(images), []
-    for gain in gains[:, np.minimum(np.arange(height), np.arange(height, 0, -1))]:
-        used = _used(gain.any(0))
-        columns = fft.ifft(spectrum[..., :used] * gain[:, :used], axis=1, overwrite_x=True)
-        results.append(fft.irfft(columns, width, overwrite_x=True))
-    return results
+    def _by_fft(self, images: np.ndarray, results: np.ndarray) -> None:
+        from scipy import fft
+
+        (height, width), spectrum = self._shape, fft.rfft2(images)
+        folded = np.minimum(np.arange(height), np.arange(height, 0, -1))
+        for result, gain in zip(results, self._gains):
+            used = _used(gain.any(0))
+            columns = fft.ifft(spectrum[..., :used] * gain[folded, :used], axis=1, overwrite_x=True)
+            result[:] = fft.irfft(columns, width, overwrite_x=True)
 
 
 def _used(passes: np.ndarray) -> int:
@@ -47,11 +64,19 @@ def _used(passes: np.ndarray) -> int:
     return int(np.flatnonzero(passes).max(initial=0)) + 1
 
 
+class _Waves(NamedTuple):
+    """Orthonormal cosines and sines, from the slowest to the fastest."""
+
+    rows: np.ndarray
+    columns: np.ndarray  # The same, transposed in memory, where it multiplies faster.
+    frequencies: np.ndarray
+
+
 @lru_cache(8)
-def _waves(length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal cosines and sines as rows, from the slowest to the fastest, and the frequency of each."""
+def _waves(length: int) -> _Waves:
     order = np.arange(length)
     cycles = (order + 1) // 2
     angles = 2 * np.pi * np.outer(cycles, order) / length
     waves = np.where(((order % 2 == 0) & (order > 0))[:, None], np.sin(angles), np.cos(angles))
-    return (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32), cycles
+    rows = (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
+    return _Waves(rows, rows.T.copy(), cycles)

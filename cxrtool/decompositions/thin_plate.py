@@ -14,6 +14,7 @@ from scipy import linalg, sparse
 from scipy.spatial import KDTree
 
 _DIRECT_KNOTS = 500
+_DENSE_KNOTS = 2400  # Up to here, a product with the matrix is faster than a convolution.
 _COARSE_KNOTS = 128
 _NEIGHBOURS = 12
 _TOLERANCE = 1e-9
@@ -47,12 +48,24 @@ class _Grid:
     def system(self, knots: np.ndarray) -> np.ndarray:
         """The interpolation matrix of each set of knots `(..., n, 2)`, bordered by the plane's conditions."""
         size = knots.shape[-2]
-        flat = knots[..., 0] * self.stride + knots[..., 1]
         matrix = np.zeros((*knots.shape[:-2], size + 3, size + 3))
-        matrix[..., :size, :size] = self.table.take((flat + len(self.table) // 2)[..., None] - flat[..., None, :])
+        matrix[..., :size, :size] = self.kernel(knots, knots)
         matrix[..., :size, size:] = _plane(knots)
         matrix[..., size:, :size] = matrix[..., :size, size:].swapaxes(-1, -2)
         return matrix
+
+    def kernel(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        rows, columns = (each[..., 0] * self.stride + each[..., 1] for each in (first, second))
+        return self.table.take((rows + len(self.table) // 2)[..., None] - columns[..., None, :], mode="clip")
+
+    def at_knots(self, knots: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from weights to the spline's heights at its own knots."""
+        if len(knots) > _DENSE_KNOTS:
+            return lambda weights: self.convolve(knots, weights)[tuple(knots.T)]
+        half = np.empty((len(knots), len(knots)))  # The matrix is symmetric, and BLAS reads only one triangle.
+        for start in range(0, len(knots), 32):
+            half[start : start + 32, start:] = self.kernel(knots[start : start + 32], knots[start:])
+        return lambda weights: linalg.blas.dsymv(1.0, half.T, weights, lower=True)
 
     def convolve(self, knots: np.ndarray, weights: np.ndarray) -> np.ndarray:
         height, width = self.shape
@@ -78,7 +91,7 @@ def _plane(knots: np.ndarray) -> np.ndarray:
 
 
 def _iterate(grid: _Grid, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    precondition = _preconditioner(grid, knots)
+    precondition, at_knots = _preconditioner(grid, knots), grid.at_knots(knots)
     plane = np.linalg.qr(_plane(knots))[0]
     weights, direction = np.zeros(len(knots)), np.zeros(len(knots))
     residual, previous = heights.astype(float), 1.0
@@ -90,7 +103,7 @@ def _iterate(grid: _Grid, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
         guess -= plane @ (guess @ plane)
         product = residual @ guess
         direction, previous = guess + product / previous * direction, product
-        response = grid.convolve(knots, direction)[tuple(knots.T)]
+        response = at_knots(direction)
         step = product / (direction @ response)
         weights += step * direction
         residual -= step * response

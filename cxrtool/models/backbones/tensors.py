@@ -20,7 +20,10 @@ _FROM_TRANSFORMERS = {
     r"^layernorm\.": "norm.",
     r"^encoder\.layer\.": "blocks.",
     r"\.attention\.attention\.": ".attn.",
-    r"\.attention\.output\.dense\.": ".attn.proj.",
+    r"\.attention\.q_proj\.": ".attn.query.",
+    r"\.attention\.k_proj\.": ".attn.key.",
+    r"\.attention\.v_proj\.": ".attn.value.",
+    r"\.attention\.(output\.dense|o_proj)\.": ".attn.proj.",
     r"\.layer_scale(\d)\.lambda1": r".ls\1.gamma",
 }
 

@@ -23,7 +23,7 @@ class Timed:
 
 
 def command(*arguments, memory=False, folder=None, python=sys.executable, **settings):
-    """Python with these arguments and variables. Memory is the proportional set size, which counts shared libraries once."""
+    """Python with these arguments and variables. Memory is the proportional set size: shared libraries count once."""
     peak, started = 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         process = subprocess.Popen(

@@ -65,4 +65,5 @@ class GraphNetwork:
 def _session(inputs: Sequence[Value], outputs: Sequence[Value]) -> Session:
     named_inputs = {f"input{at}": each for at, each in enumerate(inputs)}
     named_outputs = {f"output{at}": each for at, each in enumerate(outputs)}
-    return Session(to_model(named_inputs, named_outputs).SerializeToString())
+    weights: dict[str, np.ndarray] = {}
+    return Session(to_model(named_inputs, named_outputs, weights).SerializeToString(), weights)

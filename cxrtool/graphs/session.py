@@ -1,7 +1,7 @@
 """Running a graph on ONNX Runtime."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -19,11 +19,14 @@ _PIXELS_A_CALL_ON_A_GPU = 2**21
 class Session:
     """Threads may share it. A call runs on one core, so its result does not depend on how many there are."""
 
-    def __init__(self, model: bytes, may_use_gpu: bool = True) -> None:
+    def __init__(self, model: bytes, weights: Mapping[str, np.ndarray] | None = None, may_use_gpu: bool = True) -> None:
         options = runtime().SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # Whatever fails is raised too.
         options.use_deterministic_compute = True
+        self._weights = {name: runtime().OrtValue.ortvalue_from_numpy(each) for name, each in (weights or {}).items()}
+        if self._weights:
+            options.add_external_initializers(list(self._weights), list(self._weights.values()))
         providers = [_CUDA, _CPU] if may_use_gpu and _has_cuda() else [_CPU]
         self._session = runtime().InferenceSession(model, options, providers, enable_fallback=False)
         self._inputs = [each.name for each in self._session.get_inputs()]

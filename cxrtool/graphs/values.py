@@ -16,7 +16,9 @@ OPSET = 18
 type Shape = tuple[int | None, ...]  # None is a length that is known only when the graph runs, such as the batch's.
 type Array = Any  # A Value, or what NumPy takes for an array.
 
+_MOST_IN_A_SHAPE = 8
 _serials = count()
+_inferred: dict[str, tuple[Shape, Any]] = {}  # Folds and branches ask the same questions.
 
 
 @dataclass(frozen=True)
@@ -158,20 +160,27 @@ def declare(kind: str, inputs: Sequence[Array], outputs: Sequence[tuple[Shape, A
 def apply(kind: str, *inputs: Array, **attributes: Any) -> Array:
     """An operator with one output, whose shape and type ONNX works out."""
     values = [None if each is None else constant(each) for each in inputs]
-    named = {f"x{at}": each for at, each in enumerate(values) if each is not None}
+    question = repr((kind, attributes, [each if each is None else _outline(each) for each in values]))
+    if question not in _inferred:
+        _inferred[question] = _infer(kind, values, attributes)
+    return declare(kind, values, [_inferred[question]], **attributes)[0]
+
+
+def _outline(value: Value) -> tuple[Shape, str, bytes | None]:
+    """What may decide the shape of a result. Axes and lengths do, and weights do not."""
+    is_small = value.data is not None and value.data.size <= _MOST_IN_A_SHAPE
+    return value.shape, value.dtype.str, value.data.tobytes() if is_small else None
+
+
+def _infer(kind: str, inputs: Sequence[Value | None], attributes: Mapping[str, Any]) -> tuple[Shape, Any]:
+    named = {f"x{at}": each for at, each in enumerate(inputs) if each is not None}
     node = helper.make_node(
-        kind, [f"x{at}" * (each is not None) for at, each in enumerate(values)], ["y"], **attributes
+        kind, [f"x{at}" * (each is not None) for at, each in enumerate(inputs)], ["y"], **attributes
     )
-    # Axes, lengths and scales decide shapes. Weights do not, and are slow to copy.
-    known = {
-        name: numpy_helper.from_array(each.data)
-        for name, each in named.items()
-        if each.data is not None and each.data.size <= 8
-    }
+    known = {name: numpy_helper.from_array(each.data) for name, each in named.items() if _outline(each)[2] is not None}
     types = {name: each.type for name, each in named.items()}
     found = onnx.shape_inference.infer_node_outputs(onnx.defs.get_schema(kind, OPSET), node, types, known)["y"]
-    dtype = helper.tensor_dtype_to_np_dtype(found.tensor_type.elem_type)
-    return declare(kind, values, [(shape_of(found), dtype)], **attributes)[0]
+    return shape_of(found), helper.tensor_dtype_to_np_dtype(found.tensor_type.elem_type)
 
 
 def shape_of(described: onnx.TypeProto) -> Shape:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
@@ -11,13 +12,19 @@ from cxrtool.graphs.values import OPSET, Array, Body, Node, Value
 
 EMBEDDED = "Embedded"  # The kind of a node that stands for the whole ONNX model in its attribute `model`.
 _MOST_BYTES = onnx.checker.MAXIMUM_PROTOBUF - 2**24
+_MOST_BYTES_INSIDE = 2**14
 
 
-def to_model(inputs: Mapping[str, Value], outputs: Mapping[str, Array]) -> onnx.ModelProto:
-    """Any value may be an input: what it was made from is then left out."""
+def to_model(
+    inputs: Mapping[str, Value], outputs: Mapping[str, Array], weights: dict[str, np.ndarray] | None = None
+) -> onnx.ModelProto:
+    """Any value may be an input: what it was made from is then left out.
+
+    Given `weights`, it puts the large constants there and not into the model, which saves copying them three times.
+    """
     model = onnx.ModelProto(producer_name="cxrtool")
     writer = _Writer(list(_embedded(list(inputs.values()), list(outputs.values()))))
-    writer.write(model.graph, inputs, outputs)
+    writer.write(model.graph, inputs, outputs, weights)
     for port in (*model.graph.input, *model.graph.output):
         for length in port.type.tensor_type.shape.dim[:1]:
             length.dim_param = "N"
@@ -58,7 +65,13 @@ class _Writer:
         self._fresh = (f"v{number}" for number in count())
         self._bytes = sum(model.ByteSize() for model in embedded)
 
-    def write(self, graph: onnx.GraphProto, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> None:
+    def write(
+        self,
+        graph: onnx.GraphProto,
+        inputs: Mapping[str, Value],
+        outputs: Mapping[str, Value],
+        weights: dict[str, np.ndarray] | None = None,
+    ) -> None:
         names = {id(value): name for name, value in inputs.items()}
 
         constants: dict[object, str] = {}
@@ -69,7 +82,7 @@ class _Writer:
             if id(value) not in names and value.node is None:
                 # Two views of the same numbers are stored once.
                 place = value.data.ctypes.data, value.data.shape, value.data.strides, value.dtype
-                constants[place] = constants.get(place) or self._add_constant(graph, value)
+                constants[place] = constants.get(place) or self._add_constant(graph, value, weights)
                 return constants[place]
             return names.get(id(value)) or names.setdefault(id(value), next(self._fresh))
 
@@ -81,12 +94,19 @@ class _Writer:
             graph.node.append(helper.make_node("Identity", [name_of(value)], [name]))
             graph.output.append(helper.make_value_info(name, value.type))
 
-    def _add_constant(self, graph: onnx.GraphProto, value: Value) -> str:
+    def _add_constant(self, graph: onnx.GraphProto, value: Value, weights: dict[str, np.ndarray] | None) -> str:
+        name = next(self._fresh)
+        if weights is not None and value.data.nbytes > _MOST_BYTES_INSIDE:
+            weights[name] = np.ascontiguousarray(value.data)
+            tensor = graph.initializer.add(name=name, data_type=value.type.tensor_type.elem_type, dims=value.shape)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value="memory")
+            return name
         self._bytes += value.data.nbytes
         if self._bytes > _MOST_BYTES:
             raise CxrError("The model's weights take more than 2 GB, which is the most that an ONNX graph can hold.")
-        graph.initializer.append(numpy_helper.from_array(value.data, next(self._fresh)))
-        return str(graph.initializer[-1].name)
+        graph.initializer.append(numpy_helper.from_array(value.data, name))
+        return name
 
     def _add_node(self, graph: onnx.GraphProto, node: Node, inputs: list[str], outputs: list[str]) -> None:
         if node.kind == EMBEDDED:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import batched
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -135,12 +135,16 @@ class TrainedModel:
 
     def by_fold(self, prepared: Prepared, predictors: Sequence[Predictor]) -> np.ndarray:
         """Probabilities `(N, predictors, classes)`, before any recalibration."""
-        scores = []
+
+        def scores(group: Sequence[Predictor]) -> list[np.ndarray]:
+            outputs = group[0].outputs(group[0].preprocessor.network_input(prepared))
+            return [each.probabilities(outputs) for each in group]
+
         with self.reading_files():
-            for group in self.by_network(predictors):
-                outputs = group[0].outputs(group[0].preprocessor.network_input(prepared))
-                scores += [each.probabilities(outputs) for each in group]
-            return np.stack(scores, 1).reshape(len(prepared.components), len(predictors), len(self.record.classes))
+            by_fold = np.stack(
+                list(chain.from_iterable(parallel.thread_map(scores, self.by_network(predictors), 1))), 1
+            )
+            return by_fold.reshape(len(prepared.components), len(predictors), len(self.record.classes))
 
     def recalibrated(self, as_trained: np.ndarray) -> np.ndarray:
         recalibrate = self.record.recalibration

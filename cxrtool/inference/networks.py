@@ -25,12 +25,12 @@ class Networks:
     on_keras_gpu: bool = False  # If there is one. It is worth Keras's slow start for a whole dataset.
     _loaded: dict[int, list[Network]] = field(default_factory=dict)
     _compiled: dict[int, Compiled] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _locks: dict[int, threading.Lock] = field(default_factory=dict)
 
     def of_fold(self, fold: int) -> list[Network]:
         is_frozen = self.parts.record.recipe.is_frozen
         fold = 1 if is_frozen else fold  # Every fold then has the same.
-        with self._lock:
+        with self._locks.setdefault(fold, threading.Lock()):
             if fold not in self._loaded:
                 self._loaded[fold] = self._backbones() if is_frozen else [self._trained(fold)]
         return self._loaded[fold]

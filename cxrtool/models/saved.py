@@ -10,7 +10,7 @@ from cxrtool.errors import Unconvertible
 from cxrtool.graphs.network import Built, GraphNetwork
 from cxrtool.graphs.values import Array, Value
 from cxrtool.models.graph_layers import GraphMaker
-from cxrtool.store.keras_file import LayerWeights, read_keras_file
+from cxrtool.store.keras_file import Weights, read_keras_file
 
 _OPERATIONS: dict[str, Callable[..., Array]] = {
     "GetItem": lambda x, key: x[tuple(key) if isinstance(key, list) else key],
@@ -35,7 +35,7 @@ def saved_network(path: Path, last_layer: str | None = None) -> GraphNetwork:
     return GraphNetwork(build, model["config"]["layers"][0]["config"]["batch_shape"][1:])
 
 
-def _functional(config: Any, weights: LayerWeights, source: Array, make: GraphMaker, last: str | None = None) -> Array:
+def _functional(config: Any, weights: Weights, source: Array, make: GraphMaker, last: str | None = None) -> Array:
     """Keras lists the layers in an order in which they can run."""
     first, *layers = config["layers"]
     outputs = {first["name"]: source}
@@ -59,22 +59,25 @@ def _functional(config: Any, weights: LayerWeights, source: Array, make: GraphMa
     return output_of(*ends[0])
 
 
-def _called(layer: Any, siblings: LayerWeights, arguments: list[Any], make: GraphMaker) -> Array:
+def _called(layer: Any, siblings: Weights, arguments: list[Any], make: GraphMaker) -> Array:
     kind, config, package = layer["class_name"], layer["config"], layer["module"] or ""
     if package.startswith("keras.src.ops") and kind in _OPERATIONS:
         return _OPERATIONS[kind](*arguments)
-    is_known = package.partition(".")[0] in ("keras", "cxrtool") and config.get("name") in siblings.layers
-    if not is_known or len(arguments) != 1:
+    is_layer = package.startswith(("keras.layers", "keras.src.layers", "cxrtool.")) or (
+        package.startswith("keras") and kind in ("Functional", "Sequential")
+    )
+    if not is_layer or len(arguments) != 1:
         raise Unconvertible(f"the layer {kind}")
-    weights, (inputs,) = siblings.layers[config["name"]], arguments
+    (inputs,) = arguments
+    inside = {names[1:]: own for names, own in siblings.items() if names[0] == config["name"]}
     if kind == "Functional":
-        return _functional(config, weights, inputs, make)
+        return _functional(config, inside, inputs, make)
     if kind == "Sequential":
         for inner in config["layers"]:
-            inputs = inputs if inner["class_name"] == "InputLayer" else _called(inner, weights, [inputs], make)
+            inputs = inputs if inner["class_name"] == "InputLayer" else _called(inner, inside, [inputs], make)
         return inputs
     settings = {key: _decoded(value) for key, value in config.items()}
-    return make(layer["registered_name"] or kind, inputs, weights.own, **settings)
+    return make(layer["registered_name"] or kind, inputs, inside.get((), []), **settings)
 
 
 def _decoded(value: Any, output_of: Any = None) -> Any:

@@ -50,10 +50,9 @@ def features(bench):
         plain = f"{check}; {theirs['seconds'][0] / ours:.1f}x timm in plain batches of 16"
         row(f"Features of {len(images)} images, `{name}`", theirs["seconds"].min(), ours, plain)
         if [name] == MODELS["fusion"].network["backbone"]:
-            share = MODELS["fusion"].network["patches"]
-            network = replace(extractor, zones=True, patches=share).as_graph()
+            network = replace(extractor, zones=True, patches=0.75).as_graph()
             ours, _ = timing.call(partial(network, np.stack([images, cxrtool.segment(images)], -1)), 3)
-            row(f"The same as `fusion` runs it, on {share:.0%} of the patches", theirs["seconds"].min(), ours, "")
+            row("The same with `patches=0.75`", theirs["seconds"].min(), ours, "")
 
 
 if __name__ == "__main__":

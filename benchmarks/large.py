@@ -32,10 +32,10 @@ def write_findings(folder, count):
     (folder / "labels.csv").write_text("\n".join([header, *lines]))
 
 
-def write_scan(folder, number):
+def write_scan(folder, number, slices=SLICES):
     home = folder / ("lesion" if number % 2 else "normal") / f"case{number}"
     home.mkdir(parents=True)
-    volume = ct.chest(number, SLICES, (96, 96), lesion=range(140, 150) if number % 2 else ())
+    volume = ct.chest(number, slices, (96, 96), lesion=range(slices // 2, slices // 2 + 10) if number % 2 else ())
     for at, content in enumerate(ct.series(volume, str(number))):
         (home / f"{at}.dcm").write_bytes(content)
 

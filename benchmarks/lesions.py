@@ -79,7 +79,7 @@ def main(data, workspace, scans, seed, model):
     dataset = cxrtool.ingest(folder, workspace=workspace)
     print("| Model | AUC by scan | With the mean of its slices | Key slice shows the lesion |\n|---|---|---|---|")
     for name in model or ["fusion"]:
-        # The scans are all copies of one, so the default split would rightly keep them in one fold.
+        # The scans are all copies of one, so the near-duplicate search could join any two of them.
         run = cxrtool.train(dataset=dataset, model=name, split="patient")
         slices, (low, high) = run.predictions, run.intervals["macro_auc"]
         scan, probability = np.array(slices["scan"]), np.array(slices["p_lesion"])

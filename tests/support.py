@@ -13,6 +13,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
+import onnx
 import pydicom
 import pytest
 from click.testing import CliRunner
@@ -119,11 +120,21 @@ def read_csv(path):
 
 def run_onnx(path, images):
     """As a program without cxrtool would."""
-    import onnx
     import onnxruntime
 
     onnx.checker.check_model(path, full_check=True)
     return onnxruntime.InferenceSession(path).run(["probabilities"], {"images": images})[0]
+
+
+def require_onnx_to_predict_the_same(tool, run, dataset):
+    images = cxrtool.load_dataset(dataset, tool.work).images(slice(40))
+    tool("export", run, "model.onnx")
+    model, path = cxrtool.load_run(run, tool.work), tool.folder / "model.onnx"
+    expected = model.predict(images, force=True)
+    assert np.ptp(expected, 0).max() > 0.004
+    np.testing.assert_allclose(run_onnx(path, images), expected, atol=1e-3)
+    metadata = {each.key: each.value for each in onnx.load(path).metadata_props}
+    assert json.loads(metadata["classes"]) == model.classes and "not diagnosis" in metadata["notice"]
 
 
 def noise(seed, size=32):

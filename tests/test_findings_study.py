@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import cxrtool
 from cxrtool.sources import phantoms
 from tests import weights
-from tests.support import TINY, Tool, read_csv
+from tests.support import TINY, Tool, read_csv, require_onnx_to_predict_the_same
 
 PLACES = {"Left": (slice(20, 32), slice(38, 50)), "Low <b>": (slice(44, 56), slice(26, 38))}
 PLACES["Right"] = slice(20, 32), slice(14, 26)
@@ -117,6 +117,7 @@ def test_findings_and_classes_are_evaluated_on_each_other(study):
 def test_predict_explain_and_export(study):
     tool, _ = study
     tool("export", "network", "m.cxrmodel")
+    require_onnx_to_predict_the_same(tool, "network", "here")
     for _ in range(2):  # It may replace its own file.
         tool("predict", "m.cxrmodel", "there", "--out", "scores.csv", "--explain", "why")
     rows, explained = read_csv(tool.folder / "scores.csv"), read_csv(tool.folder / "why/explanations.csv")

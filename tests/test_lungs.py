@@ -20,7 +20,17 @@ from cxrtool.errors import CxrError
 from cxrtool.imaging.resize import to_square
 from cxrtool.inference.explain import Explainer
 from tests import weights
-from tests.support import ROOT, SHARED, TINY, Tool, dicom, needs_shared, noise, read_csv
+from tests.support import (
+    ROOT,
+    SHARED,
+    TINY,
+    Tool,
+    dicom,
+    needs_shared,
+    noise,
+    read_csv,
+    require_onnx_to_predict_the_same,
+)
 
 CT = {"Modality": "CT", "SOPClassUID": "1.2.840.10008.5.1.4.1.1.2", "RescaleSlope": 8, "RescaleIntercept": -1000}
 
@@ -160,6 +170,7 @@ def test_the_region_travels_with_the_model(name, hospital):
     assert len(tested) == 30
     np.testing.assert_allclose([scores[row["file"]] for row in tested], [row["p_marked"] for row in tested], atol=1e-3)
     assert len(list(tool.folder.glob(f"why-{name}/*.png"))) == 60
+    require_onnx_to_predict_the_same(tool, name, "data")
 
 
 def test_the_heats_share_in_the_lungs(hospital, film):
@@ -182,9 +193,9 @@ def test_the_heats_share_in_the_lungs(hospital, film):
 def test_the_control_finds_the_mark(hospital):
     tool, _ = hospital
     report = ["report", "own", "--no-heatmaps", "--json"]
-    with mock.patch("cxrtool.models.weights._download", side_effect=CxrError("no network")):
+    with mock.patch("cxrtool.models.hub.download", side_effect=CxrError("no network")):
         assert "could not be downloaded" in tool(*report).stdout
-    with mock.patch("cxrtool.models.weights._download", return_value=tool.folder / "w.safetensors"):
+    with mock.patch("cxrtool.models.hub.download", return_value=tool.folder / "w.safetensors"):
         (section,) = tool.json(*report)["sections"]
     assert section["shortcuts"]["lungs_removed"] > 0.95 and "differ outside the lungs" in section["control_verdict"]
     assert "lungs-removed control" in (tool.work / "report/methods.txt").read_text()

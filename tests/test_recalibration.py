@@ -14,7 +14,7 @@ from cxrtool.runs.evaluation import Evaluation
 from cxrtool.sources import phantoms
 from cxrtool.statistics import recalibration
 from cxrtool.target import SingleLabel
-from tests.support import Tool, read_csv
+from tests.support import Tool, read_csv, require_onnx_to_predict_the_same
 
 TWO = SingleLabel(("a", "b"))
 NAME = "run@other-recalibrated-10"
@@ -127,6 +127,7 @@ def test_the_report_and_the_export_agree_with_it(recalibrated):
     assert "20 images, of 10 patients" in methods and "chosen on the patients who recalibrated" in methods
 
     tool("export", NAME, "local.cxrmodel")
+    require_onnx_to_predict_the_same(tool, NAME, "other")
     found = tool.json("predict", "local.cxrmodel", "other", "--explain", "why")
     assert found["classes"] == ["clear", "diffuse"]
     exported = {row["file"]: row["p_diffuse"] for row in found["predictions"]}

@@ -19,7 +19,7 @@ from cxrtool.target import MultiLabel, SingleLabel
 from cxrtool.training.heads import spot_search
 from cxrtool.training.heads.head import Goal
 from tests import ct, weights
-from tests.support import TINY, Tool, dicom, noise, read_csv
+from tests.support import TINY, Tool, dicom, noise, read_csv, require_onnx_to_predict_the_same
 
 VOLUME = ct.chest(0, shape=(48, 48))
 
@@ -249,6 +249,7 @@ def test_a_report_has_a_row_for_each_scan_with_its_key_slices(study):
 def test_predict_pools_as_the_report_does_in_any_format(study):
     tool, lesions, _ = study
     tool("export", "frozen", "m.cxrmodel")
+    require_onnx_to_predict_the_same(tool, "frozen", "here")
     reported = cxrtool.report("frozen", unit="scan", no_heatmaps=True, workspace=tool.work).predictions
     expected = next(row for row in reported if row["file"] == "lesion/case1")
     tool.write("new/a.nii.gz", gzip.compress(ct.nifti(ct.chest(1, 16, lesion=(1, 2)), "RAS")))

@@ -12,6 +12,7 @@ from cxrtool.runs.run import Run
 from cxrtool.sources import phantoms
 from cxrtool.splitting.making import make_split
 from cxrtool.splitting.options import SplitOptions
+from cxrtool.store.keras_file import read_keras_file
 from tests import weights
 from tests.support import TINY, write_images
 
@@ -39,12 +40,16 @@ def test_a_mistake_is_named_and_leaves_nothing(arguments, code, message, ingeste
     assert sorted(ingested.work.rglob("*")) == before
 
 
+def saved_weights(tool, run):
+    return read_keras_file(Run.named(tool.workspace, run).folds[0].entry.file("network.keras"))[1]
+
+
 def test_weights_that_cannot_be_had_or_do_not_fit_are_an_error(ingested):
     with mock.patch("huggingface_hub.hf_hub_download", side_effect=OSError("no route")):
         assert "--set weights=FILE" in ingested("train", "--model", "vgg19", code=1).stderr
     other = weights.generate("resnet18", ingested.folder / "w.safetensors")
     command = ["train", "--model", "transfer", "--size", 32, "--set", f"weights={other}", "--holdout", 0.5]
-    assert "not weights of densenet121" in ingested(*command, code=1).stderr
+    assert "not weights of DenseNet-121" in ingested(*command, code=1).stderr
     assert ingested.json("status")["runs"] == []
 
     tuning = [
@@ -60,7 +65,7 @@ def test_weights_that_cannot_be_had_or_do_not_fit_are_an_error(ingested):
         "tuned",
     ]
     ingested(*command, *tuning)
-    tuned = cxrtool.load_run("tuned", ingested.work).predictors()[0].networks()[0].weights[0]
+    tuned = saved_weights(ingested, "tuned")[("conv1",)][0]
     import safetensors.numpy
 
     assert (
@@ -122,7 +127,7 @@ def test_nothing_is_fitted_on_test_images(ingested):
     ingested(*command)
     run = Run.named(ingested.workspace, "run")
     (training, test), facts = run.split.rows(1, 1), run.folds[0].record
-    honest = cxrtool.load_run("run", ingested.work).predictors()[0].networks()[0].weights
+    honest = [array for own in saved_weights(ingested, "run").values() for array in own]
     modes = cxrtool.decompose(to_squares(run.dataset.images(training), 32), "ewt")
     assert facts.normalisation.mean[0] == pytest.approx(modes[..., 0].mean(), abs=0.01)
     scores, read = ingested.scores(), Rows.__getitem__
@@ -133,7 +138,7 @@ def test_nothing_is_fitted_on_test_images(ingested):
         lambda self, rows: read(self, rows) + 9 * np.isin(rows, test).astype("f")[:, None, None, None],
     ):
         ingested(*command)
-    for first, second in zip(honest, cxrtool.load_run("run", ingested.work).predictors()[0].networks()[0].weights):
+    for first, second in zip(honest, [array for own in saved_weights(ingested, "run").values() for array in own]):
         np.testing.assert_array_equal(first, second)
     assert ingested.scores() != scores
 
@@ -195,6 +200,9 @@ def tiny(shape, classes, width=4):
     assert "--trust" in ingested.process("predict", "own.zip", phantom_folder, code=1).stderr
     assert not (ingested.folder / "executed").exists()
     assert len(ingested.json("predict", "own.zip", phantom_folder, "--trust", "mine.py")["predictions"]) == 72
+    ingested("predict", "own.zip", phantom_folder / "focal", "--trust", "mine.py", "--explain", "why")
+    refusal = ingested("export", "own", "own.onnx", code=1).stderr
+    assert "cannot be exported to ONNX" in refusal and "mine.py:edges" in refusal
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -4,6 +4,7 @@ import shutil
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 import cxrtool
@@ -100,3 +101,15 @@ def test_a_damaged_export_is_refused(trained, phantom_folder):
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
     assert "damaged" in trained("predict", path, phantom_folder, code=1).stderr
+
+
+def test_an_onnx_export_replaces_only_its_own_kind_and_is_not_for_predict(trained, phantom_folder):
+    for _ in range(2):
+        trained("export", "run", "run.onnx")
+    assert ".cxrmodel" in trained("predict", "run.onnx", phantom_folder, code=2).stderr
+    theirs = onnx.load(trained.folder / "run.onnx")
+    theirs.producer_name = "pytorch"
+    for content in (theirs.SerializeToString(), b"notes"):
+        path = trained.write("theirs.onnx", content)
+        trained("export", "run", path, code=1)
+        assert path.read_bytes() == content

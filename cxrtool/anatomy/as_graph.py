@@ -14,13 +14,13 @@ from cxrtool.anatomy.kinds import Region
 from cxrtool.anatomy.lungs import SIDE
 from cxrtool.graphs.control import each_row, embedded, until_settled
 from cxrtool.graphs.resizing import stretching, to_squares
-from cxrtool.graphs.values import Array, apply, declare
+from cxrtool.graphs.values import Array, apply, declare, shape_of
 
 
 def pictures_and_weights(images: Array, region: Region, size: int) -> list[Array]:
     """`View.picture` and `View.weights`, each `(N, size, size)`."""
-    side = lungs.NETWORK.side
-    logits = embedded(onnx.load(lungs.NETWORK.path), to_squares(images, side)[:, None], (None, 1, side, side))
+    network = onnx.load(lungs.NETWORK.path)
+    logits = embedded(network, to_squares(images, lungs.NETWORK.side)[:, None], shape_of(network.graph.output[0].type))
     is_lung = to_squares(logits[:, 0], SIDE) > lungs.THRESHOLD
     return each_row(lambda image, found: cut_out(image, tidied(found), region, size), images, is_lung)
 

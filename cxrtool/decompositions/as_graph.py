@@ -7,6 +7,7 @@ import pywt
 
 from cxrtool.decompositions import ewt, gaussian, homomorphic
 from cxrtool.decompositions.method import Method
+from cxrtool.decompositions.registry import METHODS
 from cxrtool.errors import Unconvertible
 from cxrtool.graphs.control import each_row
 from cxrtool.graphs.values import Array, apply
@@ -14,10 +15,13 @@ from cxrtool.graphs.values import Array, apply
 _LEVELS = 256
 
 
+def require_graph_for(name: str) -> None:
+    if name not in _METHODS:
+        raise Unconvertible(f"its input, {METHODS[name].about if name in METHODS else name}")
+
+
 def decomposed(images: Array, method: Method) -> Array:
     """From `(N, S, S)` to `(N, S, S, C)`."""
-    if method.name not in _METHODS:
-        raise Unconvertible(f"its input, {method.spec.about or method.name}")
     return _METHODS[method.name](images, **method.parameters)
 
 

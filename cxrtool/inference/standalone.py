@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 import cxrtool
 from cxrtool.anatomy.as_graph import pictures_and_weights
 from cxrtool.anatomy.kinds import in_words
-from cxrtool.decompositions.as_graph import decomposed
+from cxrtool.decompositions.as_graph import decomposed, require_graph_for
 from cxrtool.errors import CxrError, Unconvertible
 from cxrtool.graphs.resizing import to_squares
 from cxrtool.graphs.values import Array, Value
@@ -30,6 +30,7 @@ def write(path: Path, record: ModelRecord, probabilities: Callable[[Value], Arra
     require_replaceable(path, "export", _is_standalone)
     images = Value((None, record.size, record.size))
     try:
+        require_graph_for(record.recipe.input.method)
         graph = to_model({"images": images}, {"probabilities": probabilities(images).astype(np.float32)})
     except Unconvertible as step:
         raise CxrError(

@@ -150,7 +150,7 @@ MODELS = {
             "raw",
             ["dinov2_small_inner"],
             {},
-            4,
+            3,
             pooling="zones",
             head="steady",
             penalty=STEADY_PENALTY,

@@ -92,6 +92,7 @@ def _in_use(model: str, settings: Settings, given: Settings) -> Settings:
     unused = {"head", "copies", "penalty", "patches"} if settings["finetune"] else {*_SCHEDULE, "dropout"}
     if not settings["finetune"] and (ignored := sorted(unused & set(given))):
         note_once(f"{model} is frozen, so it has no use for {listing(ignored)}. To train it, --set finetune=true.")
+    unused |= {"patches"} if settings.get("patches") == 1 else set()  # None is then left out.
     return {key: value for key, value in settings.items() if key not in unused}
 
 

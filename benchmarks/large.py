@@ -35,7 +35,9 @@ def write_findings(folder, count):
 def write_scan(folder, number, slices=SLICES):
     home = folder / ("lesion" if number % 2 else "normal") / f"case{number}"
     home.mkdir(parents=True)
-    volume = ct.chest(number, slices, (96, 96), lesion=range(slices // 2, slices // 2 + 10) if number % 2 else ())
+    volume = ct.chest(
+        number, slices, (96, 96), lesion=range(slices // 2, min(slices, slices // 2 + 10)) if number % 2 else ()
+    )
     for at, content in enumerate(ct.series(volume, str(number))):
         (home / f"{at}.dcm").write_bytes(content)
 

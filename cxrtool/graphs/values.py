@@ -189,7 +189,9 @@ def shape_of(described: onnx.TypeProto) -> Shape:
 
 def _alike(operands: Sequence[Array], dtype: Any = None) -> list[Value]:
     """In the type that NumPy would compute in."""
-    dtype = dtype or np.result_type(*(each if np.isscalar(each) else constant(each).dtype for each in operands))
+    dtype = dtype or np.result_type(
+        *(each if type(each) in (int, float) else constant(each).dtype for each in operands)
+    )
     return [constant(each).astype(dtype) for each in operands]
 
 

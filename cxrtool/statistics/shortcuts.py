@@ -16,6 +16,7 @@ DESCRIPTIONS = {
     CONTROL: "the image with its lungs blanked",
 }
 _MOST_TRAINING_IMAGES = 20_000
+_ENOUGH_WITHOUT_A_FINDING = 2000
 _CONTROL_PENALTY = 100
 
 
@@ -39,24 +40,25 @@ def predict(
 ) -> np.ndarray:
     """Probabilities for `test`, from a baseline fitted on these rows with the classes weighted equally."""
     if not isinstance(target, MultiLabel):
-        return _predict(name, features, rows, labels, test)
+        return _predict(name, features, rows, labels, test, _MOST_TRAINING_IMAGES // (labels.max() + 1))
     probabilities = np.full((len(test), len(target.classes)), 0.5)
     for each in target.one_by_one(labels):
-        probabilities[:, each.column] = _predict(name, features, rows[each.rows], each.labels, test)[:, 1]
+        # A rare finding's baseline gains nothing from ever more images without it, which would take most of the time.
+        most = min(max(_ENOUGH_WITHOUT_A_FINDING, 5 * each.labels.sum()), _MOST_TRAINING_IMAGES // 2)
+        probabilities[:, each.column] = _predict(name, features, rows[each.rows], each.labels, test, most)[:, 1]
     return probabilities
 
 
-def _predict(name: str, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+def _predict(
+    name: str, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, test: np.ndarray, most_a_class: int
+) -> np.ndarray:
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
 
     classes = labels.max() + 1
     random = np.random.default_rng(0)
     kept = np.concatenate(
-        [
-            random.permutation(np.flatnonzero(labels == label))[: _MOST_TRAINING_IMAGES // classes]
-            for label in range(classes)
-        ]
+        [random.permutation(np.flatnonzero(labels == label))[:most_a_class] for label in range(classes)]
     )
     training, labels = features[rows[kept]], labels[kept]
     mean, spread = 0, 1

@@ -30,7 +30,7 @@ STAGES = {
     "heads": Stage(1, ("splits", "features")),  # Fitting a head on frozen features.
     "scores": Stage(2, ("duplicates", "features")),  # Evaluating on another dataset.
     "recalibrations": Stage(1, ("scores",)),
-    "shortcuts": Stage(1, ("splits",)),
+    "shortcuts": Stage(2, ("splits",)),
     "heatmaps": Stage(2, ("features",)),
     "audits": Stage(1, ("shortcuts",)),
     "reports": Stage(1, ("shortcuts", "heatmaps")),

@@ -60,14 +60,14 @@ class Bench:
             archive.extractall(self.folder / "small", self.dataset.samples["file"][:1000])
         return self.folder / "small"
 
-    def earlier(self, commit, *arguments):
-        """A command of cxrtool as it was at a commit, on today's libraries, in a workspace of its own."""
+    def earlier(self, commit, workspace, *arguments):
+        """A command of cxrtool as it was at a commit, on today's libraries."""
         code = self.folder / commit
         if not code.exists():
             subprocess.run(["git", "archive", "--output", f"{code}.tar", commit, "cxrtool"], cwd=ROOT, check=True)
             with tarfile.open(f"{code}.tar") as archive:
                 archive.extractall(code)
-        return timing.tool(code / "work", *arguments, folder=code)
+        return timing.tool(self.folder / workspace, *arguments, folder=code)
 
 
 def data_option(parser):

@@ -25,7 +25,7 @@ def probabilities(timed):
     return np.array([[each[f"p_{label}"] for label in result["classes"]] for each in rows])
 
 
-def fastest(function, repeats=3):
+def fastest(function, repeats):
     return min((function() for _ in range(repeats)), key=lambda timed: timed.seconds)
 
 
@@ -43,32 +43,41 @@ def predict(bench):
         row(f"`predict` on 1,000 {name} files, 5 folds", peer, ours.seconds, check)
 
 
-def release(bench):
-    """The two versions have different `fusion` models. Their `multiscale` is the same."""
-    old, new = partial(bench.earlier, RELEASE), partial(timing.tool, bench.folder / "first")
+def first_fusion(bench):
+    """The two versions have different `fusion` models."""
     for name in ("dinov2_small", "densenet121", "efficientnet_b0"):  # So that no download is timed.
         hub.download(BACKBONES[name].hub, hub.WEIGHTS_FILE)
-    trained = []
-    for tool in (old, new):
+    seconds = []
+    for tool in (partial(bench.earlier, RELEASE, "first"), partial(timing.tool, bench.folder / "first")):
         tool(*bench.ingest_a)
-        trained.append(tool("train", "--model", "fusion"))
-    row(f"First `train --model fusion` on dataset A, against {RELEASE}", *(each.seconds for each in trained), "")
+        seconds.append(tool("train", "--model", "fusion").seconds)
+    row(f"First `train --model fusion` on dataset A, against {RELEASE}", *seconds, "")
+
+
+def one_file(bench):
+    """Each version has its own `fusion`, and both have the same `multiscale`."""
+    old, new = partial(bench.earlier, RELEASE, "old"), partial(timing.tool, bench.folder / "new")
+    old(*bench.ingest_a, "--per-class", 40)
     old("train", *_QUICK)
-    shutil.copytree(bench.folder / RELEASE / "work", bench.folder / "copied")
+    shutil.copytree(bench.folder / "old", bench.folder / "new")
+    for tool in (old, new):
+        tool("train", "--model", "fusion")
     file = min(bench.small.rglob("*.png"))
-    for model, tool in {"multiscale": partial(timing.tool, bench.folder / "copied"), "fusion": new}.items():
-        peer, ours = (fastest(partial(each, "predict", model, file)) for each in (old, tool))
+    for model in ("multiscale", "fusion"):
+        # In turns, as a shared machine's speed drifts.
+        turns = [[tool("predict", model, file) for tool in (old, new)] for _ in range(5)]
+        peer, ours = (min(own, key=lambda timed: timed.seconds) for own in zip(*turns))
         check = agree(probabilities(peer), probabilities(ours), 1e-4) if model == "multiscale" else ""
         row(f"`predict` of one file with `{model}`, against {RELEASE}", peer.seconds, ours.seconds, check)
 
 
 def explain(bench):
     """Both versions explain the same trained models."""
-    old = partial(bench.earlier, BEFORE_ONNX)
+    old = partial(bench.earlier, BEFORE_ONNX, "explained")
     old(*bench.ingest_a, "--per-class", 40)
     old("train", *_QUICK)
     old("train", "--model", "fusion")
-    new = partial(timing.tool, bench.folder / BEFORE_ONNX / "work")
+    new = partial(timing.tool, bench.folder / "explained")
     for model, number in {"multiscale": 1000, "fusion": 100}.items():
         files, outs = sorted(bench.small.rglob("*.*"))[:number], [bench.folder / f"{model}-{at}" for at in (1, 2)]
         peer, ours = (tool("predict", model, *files, "--explain", out) for tool, out in zip((old, new), outs))

@@ -1,6 +1,7 @@
 """Notes, warnings and progress bars, all on standard error."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 type OnProgress = Callable[[int], object] | None  # Is told how much more is done.
+_BARS = threading.RLock()
 
 
 def note(text: str) -> None:
@@ -28,6 +30,7 @@ def progress(description: str, total: int, unit: str = "image") -> tqdm:
     """A bar that appears once the work has taken half a second, and spares log files."""
     from tqdm import tqdm
 
+    tqdm.set_lock(_BARS)  # Its own lock spans processes, and starts one to clean up after it.
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(desc=description, total=total, unit=unit, delay=0.5, mininterval=interval, miniters=1, smoothing=0.05)
 

@@ -144,6 +144,14 @@ def test_a_folder_that_does_not_fit_is_refused(changed, named, ingested):
     assert not list(ingested.work.glob("store/backbones/*"))
 
 
+def test_a_study_file_finds_a_backbone_beside_itself(ingested):
+    write_dinov2(ingested.folder / "paper/chest")
+    study = ingested.write("paper/study.toml", '[[runs]]\nmodel = "transfer"\nfolds = 2\nset.backbone = "chest:mid"')
+    ingested("sweep", study)
+    assert [run.name for run in Run.all(ingested.workspace)] == ["transfer-chest_mid"]
+    assert "nothing to train" in ingested("sweep", study).stderr
+
+
 def test_resnet_34_is_not_taken_for_resnet_18(tmp_path):
     deeper = BackboneSpec("ResNet-34", "resnet", "", {"depths": [3, 4, 6, 3], "bottleneck": False})
     safetensors.numpy.save_file(weights.invent(deeper), tmp_path / "weights")

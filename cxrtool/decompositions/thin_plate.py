@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 from scipy.spatial import KDTree
 
 _DIRECT_KNOTS = 500
-_DENSE_KNOTS = 2400  # Up to here, a product with the matrix is faster than a convolution.
+_DENSE_KNOTS = 2200  # Up to here, a product with the matrix is faster than a convolution.
 _COARSE_KNOTS = 128
 _NEIGHBOURS = 12
 _TOLERANCE = 1e-9

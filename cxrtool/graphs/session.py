@@ -27,7 +27,7 @@ class Session:
         self._weights = {name: runtime().OrtValue.ortvalue_from_numpy(each) for name, each in (weights or {}).items()}
         if self._weights:
             options.add_external_initializers(list(self._weights), list(self._weights.values()))
-        providers = [_CUDA, _CPU] if may_use_gpu and _has_cuda() else [_CPU]
+        providers = [_CUDA, _CPU] if may_use_gpu and has_cuda() else [_CPU]
         self._session = runtime().InferenceSession(model, options, providers, enable_fallback=False)
         self._inputs = [each.name for each in self._session.get_inputs()]
         self.is_on_gpu = _CUDA[0] in self._session.get_providers()
@@ -59,7 +59,7 @@ def runtime() -> Any:
 
 
 @cache
-def _has_cuda() -> bool:
+def has_cuda() -> bool:
     """Only the package onnxruntime-gpu has it."""
     if _CUDA[0] not in runtime().get_available_providers() or not parallel.may_have_gpu():
         return False

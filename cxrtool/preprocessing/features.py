@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from cxrtool import parallel
 from cxrtool.backends import loading
 from cxrtool.errors import CxrError
+from cxrtool.graphs.session import has_cuda
 from cxrtool.imaging.alter import altered
+from cxrtool.messages import warn_once
 from cxrtool.models.weights import Backbone
 from cxrtool.networks import Network
 from cxrtool.preprocessing.components import ComponentCache
@@ -113,8 +116,10 @@ class FeatureCache:
         if not np.isfinite(features).all():
             raise CxrError(f"The backbone {self.backbone.name} gave features that are not finite. Check its weights.")
         np.save(folder / "features.npy", features.astype(self.dtype))
-        if on_keras:
+        if on_keras or has_cuda():
             (folder / _GPU_FILE).write_text(loading.device())
+        elif parallel.may_have_gpu() and self.backbone.spec.is_onnx:
+            warn_once("An ONNX encoder runs on the CPU, unless onnxruntime-gpu is installed in place of onnxruntime.")
 
     def _variant(self, shard: Shard) -> object:
         """What sets its inputs apart from those of other caches of the same components."""

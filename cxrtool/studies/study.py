@@ -11,6 +11,7 @@ from typing import Any
 from cxrtool.analysis.options import Matching
 from cxrtool.errors import CxrError, UsageError
 from cxrtool.ingestion.options import IngestOptions
+from cxrtool.models.registry import BACKBONES
 from cxrtool.options import build, option
 from cxrtool.plugins import is_plugin
 from cxrtool.runs.options import RunOptions
@@ -112,8 +113,14 @@ def _with_paths(run: RunOptions, folder: Path) -> RunOptions:
     def located_code(name: str) -> str:
         return str(_beside(folder, name)) if is_plugin(name) else name
 
+    def located_backbone(name: str) -> str:
+        source, colon, cut = name.strip().partition(":")
+        return name if source in BACKBONES else _beside_if_there(folder, source) + colon + cut
+
     given, settings = run.recipe, dict(run.recipe.set)
     if "weights" in settings:
         settings["weights"] = [_beside_if_there(folder, name) for name in show(settings["weights"]).split(",")]
+    if "backbone" in settings:
+        settings["backbone"] = [located_backbone(name) for name in show(settings["backbone"]).split(",")]
     model, input = located_code(given.model), given.input and located_code(given.input)
     return replace(run, recipe=replace(given, model=model, input=input, set=settings))

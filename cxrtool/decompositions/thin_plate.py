@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.spatial import KDTree
 
+_SUMMED_KNOTS = 60  # Up to here, adding their kernels is faster than a convolution.
 _DIRECT_KNOTS = 500
 _DENSE_KNOTS = 2200  # Up to here, a product with the matrix is faster than a convolution.
 _COARSE_KNOTS = 128
@@ -69,6 +70,12 @@ class _Grid:
 
     def convolve(self, knots: np.ndarray, weights: np.ndarray) -> np.ndarray:
         height, width = self.shape
+        if len(knots) <= _SUMMED_KNOTS:
+            table, total = self.table.reshape(-1, self.stride), np.zeros(self.shape)
+            for (row, column), weight in zip(knots, weights):
+                around = table[height - 1 - row :, width - 1 - column :]
+                cv2.scaleAdd(around[:height, :width], weight, total, total)
+            return total
         work = np.zeros(self.padded)
         work[tuple(knots.T)] = weights
         # OpenCV transforms in place and skips the empty rows, in a third of SciPy's time.

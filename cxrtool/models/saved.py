@@ -47,7 +47,7 @@ def _functional(config: Any, weights: Weights, source: Array, make: GraphMaker, 
         if len(layer["inbound_nodes"]) != 1:
             raise Unconvertible(f"the layer {layer['name']}, which is a second input or is used twice")
         (call,) = layer["inbound_nodes"]
-        if any(_decoded(value, output_of) not in (None, False) for value in call["kwargs"].values()):
+        if any(value not in (None, False) for value in call["kwargs"].values()):
             raise Unconvertible(f"the layer {layer['name']} with {', '.join(call['kwargs'])}")
         outputs[layer["name"]] = _called(layer, weights, _decoded(call["args"], output_of), make)
         if layer["name"] == last:

@@ -164,6 +164,7 @@ def test_a_saved_network_and_its_grad_cam_equal_keras(body, tmp_path):
         (lambda x, layers, *_: layers.Dropout(0.5)(x, training=True), "training"),
         (lambda x, layers, *_: (twice := layers.Conv2D(2, 1))(twice(x)), "twice"),
         (lambda x, layers, *_: layers.Conv1D(2, 1)(x[:, 0]), "Conv1D"),
+        (lambda x, layers, *_: layers.MultiHeadAttention(2, 4)(x, value=x), "value|MultiHeadAttention"),
     ],
 )
 def test_what_a_graph_would_get_wrong_is_refused(body, named, tmp_path):

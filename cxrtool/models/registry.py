@@ -91,7 +91,8 @@ BACKBONES |= {f"{name}_inner": BACKBONES[name].cut("inner") for name in ("dinov2
 STEADY_PENALTY = 0.006
 _ADAM = {"optimizer": "adam", "learning_rate": 1e-3, "batch_size": 64}
 _CHOICES: dict[str, tuple[str, ...]] = {"head": ("linear", "rbf", "steady", "spots"), "pooling": ("zones", "grid")}
-_HASAN = {"finetune": True, "optimizer": "rmsprop", "learning_rate": 1e-5, "schedule": "restarts", "epochs": 22}
+_TEN_CYCLES = {"schedule": "restarts", "restarts": 9, "epochs": 20}
+_HASAN = {"finetune": True, "optimizer": "rmsprop", "learning_rate": 1e-5, **_TEN_CYCLES}
 
 
 def _pretrained(input: str, backbones: list[str], paper: Settings, version: int = 1, **own: Any) -> ModelSpec:

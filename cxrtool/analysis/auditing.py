@@ -59,7 +59,7 @@ def write_audit(dataset: Dataset, against: Dataset | None, folder: Path) -> Find
         within=list(_pictured(within, dataset, dataset)),
         between=list(_pictured(between, dataset, other)),
         mixed=ReportTable(
-            ["Patient", "Classes"], rows, "patients", "A patient's images share a fold, whatever their labels."
+            ["Patient", "Classes"], rows, "patients", "A patient's images stay in one fold, whatever their labels."
         ),
     )
     (folder / "index.html").write_text(page, "utf-8")
@@ -79,7 +79,7 @@ def _shortcuts(dataset: Dataset) -> dict[str, float]:
             split = make_split(dataset, SplitOptions(folds=folds))
         except CxrError as error:
             if folds == 2:
-                warn(f"The shortcuts cannot be scored. {error}")
+                warn(f"The shortcuts could not be measured. {error}")
         else:
             found = shortcuts.on_folds(results.cohort_of(dataset, split), split)
             return {each.name: each.values(["balanced_accuracy"])["balanced_accuracy"] for each in found}
@@ -90,7 +90,7 @@ def _findings(dataset: Dataset, audit: Findings) -> Iterator[str]:
     if copies := audit.duplicates:
         yield (
             f"Near-duplicates: {count(sum(map(len, copies)), 'image')} in {count(len(copies), 'group')}, "
-            f"{audit.duplicates_across_classes:,} of them across classes. Each group shares a fold by default."
+            f"{audit.duplicates_across_classes:,} of them across classes. By default, each group stays within one fold."
         )
     else:
         yield "Near-duplicates: none."

@@ -46,7 +46,7 @@ def drawing(sections: Sequence[Section], trust: tuple[Path, ...]) -> Iterator[Ca
 
         def collect(at: int) -> Heatmaps:
             if (order := orders[at]) is None:
-                return Heatmaps(why_none="They need a model that cxrtool trained.")
+                return Heatmaps(why_none="They can be drawn only for a model that cxrtool trained.")
             try:
                 if at in futures:
                     futures[at].result()

@@ -7,8 +7,12 @@ from cxrtool.options import option
 
 @dataclass(frozen=True)
 class Matching:
-    map: tuple[str, ...] = option((), "A class of the dataset, and the run's for it.", metavar="OLD=NEW")
-    against_rest: str | None = option(
-        None, "Score this class of the run against all other classes together.", metavar="CLASS"
+    map: tuple[str, ...] = option(
+        (),
+        "Say that the dataset's class OLD is the run's class NEW. Repeat the option for each such class.",
+        metavar="OLD=NEW",
     )
-    separate_patients: bool = option(False, "Equal ids in the two datasets are different people.")
+    against_rest: str | None = option(
+        None, "Test only whether the run tells this class from all the others together.", metavar="CLASS"
+    )
+    separate_patients: bool = option(False, "Treat equal patient ids in the two datasets as different people.")

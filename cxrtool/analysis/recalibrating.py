@@ -22,7 +22,7 @@ def recalibrate(evaluation: Evaluation, number: int) -> Evaluation:
     """A class that the dataset lacks cannot be given an offset, so the result has only the others."""
     cohort, dataset = external_cohort(evaluation), evaluation.dataset
     if dataset.record.is_labelled_by_scan or evaluation.run.dataset.record.is_labelled_by_scan:
-        raise UsageError("--recalibrate fits the scores of single images, so it cannot serve labels of whole scans.")
+        raise UsageError("--recalibrate works on single images, and these labels are of whole scans. Leave it out.")
     (target, labels), patients = _scorable(cohort.target, cohort.labels[cohort.rows]), cohort.patients[cohort.rows]
     if not target.classes:
         only = cohort.target.name(cohort.labels[cohort.rows[0]])

@@ -165,9 +165,8 @@ def _check(found: Sequence[Section], question: Question) -> None:
 def _finished(workspace: Workspace, runs: dict[str, Run]) -> set[str]:
     finished = {name for name, run in runs.items() if run.is_finished}
     if unfinished := runs.keys() - finished:
-        warn(
-            f"Left out, as unfinished or damaged: {listing(sorted(unfinished))}. The same train command resumes a run."
-        )
+        names = listing(sorted(unfinished))
+        warn(f"Left out, as unfinished or damaged: {names}. To finish one, run its train command again.")
     if not finished:
         raise CxrError(f"There is no finished run in {workspace.root}. Make one with: cxrtool train")
     return finished

@@ -32,7 +32,7 @@ def decompose(options: Decompose) -> Done:
     lines = [
         f"{dataset.name}: {method.name} at {size} px{f' on the region {region}' * preprocessor.needs_lungs}, "
         f"{count(components, 'component')} for each of {count(len(dataset), 'image')}.",
-        f"Decomposed {count(made, 'image')}." if made else "Already cached: nothing to do.",
+        f"Decomposed {count(made, 'image')}." if made else "This was already cached, so there was nothing to do.",
         f"Preview: {options.preview}" if options.preview else "",
     ]
     return Done(

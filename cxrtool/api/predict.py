@@ -76,7 +76,7 @@ def predict(options: Predict) -> PredictedFiles:
     scores = score_files(model, options.paths, options.fold, unit, options.explain, options.force)
     _warn_of_rejected(scores.rejected)
     for file, reason in scores.implausible.items():
-        warn(f"Doubt the score of {file}, as its lung mask is implausible: {reason}.")
+        warn(f"Do not trust the score of {file}, as its lung mask is implausible: {reason}.")
     advice = f"The model was not made for {count(scores.refused, 'picture')}. To score such pictures, add --force."
     if not scores.predictions:
         raise CxrError(f"No file was scored. {advice}" if scores.refused else "None of the files could be read.")

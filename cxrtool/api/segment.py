@@ -28,7 +28,7 @@ def segment(options: Segment) -> Done:
     rest = f" These are the first {_MOST_LISTED}; --json lists all." if len(doubts) > _MOST_LISTED else ""
     lines = [
         f"{dataset.name}: lung masks for {count(len(dataset), 'image')}.",
-        f"Segmented {count(made, 'image')}." if made else "Already cached: nothing to do.",
+        f"Segmented {count(made, 'image')}." if made else "This was already cached, so there was nothing to do.",
         f"Implausible: {count(len(doubts), 'mask')}.{rest}" if doubts else "Every mask is plausible.",
         doubts[:_MOST_LISTED],
         f"Preview: {options.preview}" if options.preview else "",

@@ -86,7 +86,7 @@ def sweep(options: Sweep) -> SweptStudy | Done:
     if swept.failed:
         causes = "".join(f"\n{name} failed: {cause}" for name, cause in swept.failed.items())
         raise PartlyFailed(
-            f"{count(len(swept.failed), 'run')} failed. The same command tries only those again.{causes}", swept
+            f"{count(len(swept.failed), 'run')} failed. Run the same command to try only those again.{causes}", swept
         )
     return swept
 
@@ -98,7 +98,7 @@ def _with_given_data(study: Study, options: Sweep) -> Study:
         name = name or default_name(reading)
         datasets = datasets | {name: reading}
     if name and all(cell.dataset for cell in study.cells):
-        raise UsageError(f"{options.file} names a dataset for every run, so --data and --dataset have no use.")
+        raise UsageError(f"{options.file} names a dataset for every run, so leave out --data and --dataset.")
     return Study(study.name, datasets, [replace(cell, dataset=cell.dataset or name) for cell in study.cells])
 
 

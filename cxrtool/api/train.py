@@ -58,7 +58,7 @@ class TrainedRun(Scored):
             part, devices = _PARTS[scores.run.recipe.input.region], ", ".join(self._devices)
             yield f"{self.name} on {part}{self.dataset}, {scores.protocol} protocol, trained on {devices}"
         else:
-            assumed = "" if scores.run.has_own_folds else " It names no folds, so it is compared on this split."
+            assumed = "" if scores.run.has_own_folds else " The table names no folds, so the split below is used."
             yield f"{self.name} on {self.dataset}, from the predictions in {scores.run.table}.{assumed}"
         yield f"Split: {split_in_words(scores.cohort.split, scores.cohort.dataset.record)}"
         yield f"{capitalised(self._headline_in_words)}, pooled over test folds"
@@ -92,7 +92,9 @@ class TrainedRun(Scored):
 
     def _finished_run(self) -> Run:
         if not self.finished:
-            raise CxrError(f"The run {self.name} is unfinished or removed. The same train command resumes it.")
+            raise CxrError(
+                f"The run {self.name} is unfinished or removed. Run the same train command again to finish it."
+            )
         return self._run
 
 

@@ -52,7 +52,7 @@ def _started() -> Any:
         try:
             module = import_module(f"cxrtool.backends.on_{name}")
         except ImportError as error:
-            raise CxrError(f'Keras cannot start on {name}: {error}. For JAX, run: pip install ".[jax]"') from None
+            raise CxrError(f"Keras cannot start on {name}: {error}. Install it with: pip install {name}") from None
         module.set_up()
     return module
 
@@ -67,7 +67,7 @@ def has_gpu() -> bool:
 
 
 def how_to_install_cuda() -> str:
-    return f'pip install ".[{"jax-gpu" if os.environ.get("KERAS_BACKEND") == "jax" else "gpu"}]"'
+    return f'pip install "{"jax[cuda12]" if os.environ.get("KERAS_BACKEND") == "jax" else "tensorflow[and-cuda]"}"'
 
 
 def device() -> str:

@@ -35,7 +35,9 @@ class _Commands(click.Group):
             click.echo(f"Error: {explain(error)}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
         except KeyboardInterrupt:
-            raise click.ClickException("Interrupted. Finished work is kept: the same command resumes.") from None
+            raise click.ClickException(
+                "Interrupted. Finished work is kept, so run the same command to resume."
+            ) from None
 
 
 @click.group(
@@ -47,7 +49,8 @@ class _Commands(click.Group):
 def main(workspace: Path | None, as_json: bool) -> None:
     """Cross-validated studies of chest X-ray and CT classifiers. For research, not diagnosis.
 
-    A study is four commands: ingest, decompose, train, report.
+    A first study takes four commands: ingest your images, audit them, train a model, and write the report.
+    To learn about a command, add --help after its name.
     """
 
 

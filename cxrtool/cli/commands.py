@@ -23,18 +23,16 @@ def json_flag() -> click.Option:
 def parameter(option: Option, hidden: bool = False) -> click.Parameter:
     """It has no default of its own, so the option's one declaration decides."""
     kind = _TYPES.get(option.kind, click.STRING)
+    help = f"{option.help}  [default: {option.default_in_words}]" if option.default_in_words else option.help
     if option.positional:
         count = -1 if option.is_list else 1
-        return click.Argument([option.name], option.is_required, type=kind, nargs=count, metavar=option.metavar)
+        return click.Argument([option.name], option.is_required, help, type=kind, nargs=count, metavar=option.metavar)
     flags = [option.name, option.flag, *([f"--{option.alias}"] if option.alias else [])]
-    default = f"  [default: {option.default_in_words}]" if option.default_in_words else ""
     if option.kind is bool:
         return click.Option(flags, is_flag=True, help=option.help)
     bare = {"is_flag": False, "flag_value": option.bare} if option.bare else {}
     multiple = option.is_list or option.kind is dict
-    return click.Option(
-        flags, type=kind, multiple=multiple, metavar=option.metavar, help=option.help + default, hidden=hidden, **bare
-    )
+    return click.Option(flags, type=kind, multiple=multiple, metavar=option.metavar, help=help, hidden=hidden, **bare)
 
 
 def make_command(name: str, shared: Option) -> click.Command:

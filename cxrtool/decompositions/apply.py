@@ -48,7 +48,7 @@ def as_images(images: np.ndarray) -> np.ndarray:
         raise UsageError(f"Images must have the shape (N, H, W), not {images.shape}. For one image, pass image[None].")
     images = to_float(images) if images.dtype in (np.uint8, np.uint16) else np.ascontiguousarray(images, np.float32)
     if not np.isfinite([images.min(), images.max()]).all():
-        raise UsageError("The images hold values that are not finite.")
+        raise UsageError("The images hold values that are infinite or not a number.")
     return images
 
 

@@ -66,7 +66,7 @@ class Method:
                     f"{self.name} must map (N, H, W) to (N, H, W, C), but gave {part.shape} for {images[:1].shape}."
                 )
             if not np.isfinite(part).all():
-                raise CxrError(f"{self.name} gave values that are not finite.")
+                raise CxrError(f"{self.name} gave values that are infinite or not a number.")
         return np.concatenate(parts).reshape(*images.shape, -1)
 
 

@@ -30,7 +30,7 @@ def execute(runs: Sequence[Started], hardware: Hardware) -> dict[str, BaseExcept
                 missing[job.key] = job
                 owners[job.key].append(started.run.name)
     if not missing:
-        note("Every fold is cached: nothing to train.")
+        note("Every fold is cached from an earlier command, so there is nothing to train.")
         return {}
 
     failures: dict[str, BaseException] = {}

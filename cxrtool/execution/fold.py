@@ -60,7 +60,9 @@ def _score(job: Job, fitted: Fitted, folder: Path) -> None:
         outputs = Examples(job.components, fitted.preprocessor).through(predictor.outputs, test)
         logits = {name: replace(predictor, head=head).logits(outputs) for name, head in heads.items()}
     if not np.isfinite(logits[OWN_SCORES]).all():
-        raise CxrError("Training diverged: the model's scores are not finite. Try a lower learning_rate.")
+        raise CxrError(
+            "Training diverged, so the model's scores are not numbers. Try a lower rate, with --set learning_rate."
+        )
     scores = {name: predictor.target.probabilities(own) for name, own in logits.items()}
     np.savez(folder / SCORES_FILE, allow_pickle=False, rows=test, **scores)
 

@@ -13,13 +13,25 @@ _USUAL_MINUTES = 240
 
 @dataclass(frozen=True)
 class Cluster:
-    partition: str | None = option(None, "Slurm's partition.")
-    account: str | None = option(None, "Slurm's account.")
-    time: str | None = option(None, "Slurm's limit for a fold.", metavar="MINUTES|H:MM:SS", shown=str(_USUAL_MINUTES))
-    mem: str | None = option(None, "Slurm's memory for a fold, such as 8G.", metavar="SIZE", alias="memory")
-    gpus: int | None = option(None, "Slurm's GPUs for a fold.", least=0)
-    cpus: int | None = option(None, "Slurm's cores for a fold.", shown="as in a local run", least=1)
-    no_wait: bool = option(False, "Submit to Slurm and leave. The same command picks the jobs up.")
+    partition: str | None = option(None, "With --slurm, the partition to submit to.", metavar="NAME")
+    account: str | None = option(None, "With --slurm, the account to charge.", metavar="NAME")
+    time: str | None = option(
+        None, "With --slurm, the time limit for each fold.", metavar="MINUTES|H:MM:SS", shown=str(_USUAL_MINUTES)
+    )
+    mem: str | None = option(
+        None, "With --slurm, the memory for each fold, such as 8G.", metavar="SIZE", alias="memory"
+    )
+    gpus: int | None = option(None, "With --slurm, the number of GPUs for each fold.", metavar="N", least=0)
+    cpus: int | None = option(
+        None,
+        "With --slurm, the number of cores for each fold.",
+        metavar="N",
+        shown="as many as it would use here",
+        least=1,
+    )
+    no_wait: bool = option(
+        False, "With --slurm, submit the jobs and do not wait. Run the same command later to get the results."
+    )
 
     def __post_init__(self) -> None:
         _minutes(self.time)
@@ -35,9 +47,19 @@ class Cluster:
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    device: str = option("auto", "auto, cpu, gpu, or some GPUs as in gpu:0,1.")
-    workers: int | None = option(None, "Folds at once.", shown="by cores and memory, or one a GPU", least=1)
-    slurm: bool = option(False, "Submit the missing folds as a Slurm job array.")
+    device: str = option(
+        "auto",
+        "Where to train: cpu, gpu, or chosen GPUs as in gpu:0,1. auto takes a GPU if there is one.",
+        metavar="DEVICE",
+    )
+    workers: int | None = option(
+        None,
+        "How many folds to train at the same time.",
+        metavar="N",
+        shown="what the cores and memory allow, or one for each GPU",
+        least=1,
+    )
+    slurm: bool = option(False, "Train on a Slurm cluster, with one job for each fold.")
     cluster: Cluster
 
     def __post_init__(self) -> None:
@@ -47,7 +69,7 @@ class Hardware:
         if given and not self.slurm:
             raise UsageError(f"{given[0]} applies only with --slurm.")
         if self.slurm and not find_spec("submitit"):
-            raise CxrError('--slurm needs submitit. Run: pip install ".[slurm]"')
+            raise CxrError("--slurm needs the package submitit. Install it with: pip install submitit")
         if self.slurm and not shutil.which("sbatch"):
             raise CxrError("--slurm: there is no sbatch command here. Run this on a cluster's login node.")
 

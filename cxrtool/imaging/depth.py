@@ -20,7 +20,7 @@ _MARKER_SHARE, _STRAY_SHARE = 0.05, 0.001
 def fill_range(values: np.ndarray) -> np.ndarray:
     """uint16 levels. Detectors write 10 to 14 bits into 16 without saying so, and CT is saved with an offset."""
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise UnreadableImage("its pixels are not finite numbers")
+        raise UnreadableImage("some of its pixels are infinite or not a number")
     if values.dtype == np.uint16 and _is_wrapped(anatomy(values)):
         values = values.astype(np.int16)
     low, high = extent(values)

@@ -130,7 +130,7 @@ def _checked_count(dataset: Dataset) -> int:
     check_pixels(dataset.Columns, dataset.Rows)
     check_volume(dataset.Columns, dataset.Rows, count, dataset.BitsAllocated // 8)
     if count > 1 and dataset.get("Modality") != "CT":
-        raise UnreadableImage(f"the DICOM file holds {count} frames, and is no CT scan; save each as its own file")
+        raise UnreadableImage(f"the DICOM file holds {count} frames but is not a CT scan; save each as its own file")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian

@@ -16,7 +16,7 @@ def to_16_bits(pixels: np.ndarray) -> np.ndarray:
 def stretch(values: np.ndarray, black: float, white: float) -> np.ndarray:
     """uint16 levels, linear from `black` to `white` and clipped outside them."""
     if not np.isfinite([black, white]).all():
-        raise UnreadableImage("its pixels are not finite numbers")
+        raise UnreadableImage("some of its pixels are infinite or not a number")
     scaled = values.astype(np.float32)
     scaled -= black
     scaled *= 65535 / ((white - black) or 1)

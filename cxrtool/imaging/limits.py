@@ -15,7 +15,7 @@ def check_pixels(width: int, height: int) -> None:
 
 def check_volume(width: int, height: int, slices: int, bytes_a_value: int) -> None:
     if min(width, height, slices) < 1:
-        raise UnreadableImage(f"its header declares {width} x {height} x {slices} values, which is no volume")
+        raise UnreadableImage(f"its header declares {width} x {height} x {slices} values, which cannot be a volume")
     if slices > MAX_SLICES or width * height * slices * bytes_a_value > MAX_VOLUME_BYTES:
         raise UnreadableImage(
             f"its header declares {width:,} x {height:,} x {slices:,} values, which is over the limit of "

@@ -56,7 +56,7 @@ def pictures(data: bytes, ct_window: Window = LUNG_WINDOW, enough: int | None = 
 
 def only_picture(number: int, found: Iterator[Picture]) -> Picture:
     if number > 1:
-        raise UnreadableImage(f"it is a scan of {number} slices, and no single picture; cxrtool predict takes it")
+        raise UnreadableImage(f"it is a scan of {number} slices, not a single picture; cxrtool predict can score it")
     if (picture := next(found)).is_blank:
         raise UnreadableImage("the image is blank: every pixel has the same value")
     return picture

@@ -69,7 +69,7 @@ def _read_values(header: Any, stream: IO[bytes]) -> np.ndarray:
     if (volumes := math.prod(shape[3:])) != 1:
         raise UnreadableImage(f"the NIfTI file holds {volumes:,} volumes; save each as its own file")
     if dtype.kind not in "iuf":
-        raise UnreadableImage("the NIfTI file holds colours or complex numbers, and no CT values")
+        raise UnreadableImage("the NIfTI file holds colours or complex numbers, not CT values")
     values = np.empty((slices, height, width), dtype)
     stream.seek(max(header.get_data_offset(), header.single_vox_offset))
     for plane in values:
@@ -94,7 +94,7 @@ def _slices(
 
     sample = values(stored[:: math.ceil(len(stored) / _SAMPLED_SLICES)])
     if not (sample := sample[np.isfinite(sample)]).size:
-        raise UnreadableImage("its pixels are not finite numbers")
+        raise UnreadableImage("some of its pixels are infinite or not a number")
     is_mask = len(np.unique(sample[:: sample.size // 2**18 | 1])) <= _MOST_LEVELS_OF_A_MASK
     is_windowed = stored.dtype == np.uint8 and (slope, intercept) == (1, 0)
     offset = None if is_windowed or is_mask else ct.offset(sample, bool(intercept))

@@ -11,12 +11,24 @@ from cxrtool.sources.choices import Choices
 
 @dataclass(frozen=True, kw_only=True)
 class IngestOptions:
-    sources: tuple[Path, ...] = argument("Folders and archives of images.", (Path("data"),), metavar="[SOURCE]...")
+    sources: tuple[Path, ...] = argument(
+        "The folders or archives that hold the images.", (Path("data"),), metavar="[SOURCE]..."
+    )
     choices: Choices
-    per_class: str | None = option(None, "Keep at most this many images, or scans, of each class.", metavar="N|min")
-    size: int = option(256, "The stored images' side, in pixels.", least=16, most=2048)
-    window: str = option("lung", "The CT window.", metavar="lung|file|C,W")
-    skip_bad: bool = option(False, "Go on even if over a tenth of a class is unreadable.")
+    per_class: str | None = option(
+        None,
+        "Keep at most N images, or scans, of each class. min keeps as many as the smallest class has.",
+        metavar="N|min",
+    )
+    size: int = option(
+        256, "Store each image as a square of this many pixels a side.", metavar="N", least=16, most=2048
+    )
+    window: str = option(
+        "lung",
+        "The grey-level window for CT: the lung window, each file's own, or a centre and a width in Hounsfield units.",
+        metavar="lung|file|C,W",
+    )
+    skip_bad: bool = option(False, "Go on even if more than a tenth of a class's files cannot be read.")
 
     def __post_init__(self) -> None:
         parse_window(self.window)

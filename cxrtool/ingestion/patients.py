@@ -72,7 +72,11 @@ def identify(
     decisions = [
         *_origins_in_words(claimed),
         *doubts,
-        *([f"These stand for no patient: {listing(sorted(ignored), 5)}."] if ignored else []),
+        *(
+            [f"These values are placeholders, so they do not count as patient ids: {listing(sorted(ignored), 5)}."]
+            if ignored
+            else []
+        ),
         *_sources_in_words(ids, numbering),
         *(
             f"Images that go together by {origin} are kept in one fold."
@@ -134,7 +138,7 @@ def _doubtful(files: Sequence[_File]) -> tuple[set[Clue], list[str]]:
         if all(map(placeholders.is_date, values)):
             reasons.append(f"The ids in {origin} are dates, so they do not count as patients.")
         elif is_unique and (kind is Kind.CASE or all(_names_image(value, own[0]) for value, own in values.items())):
-            reasons.append(f"The ids in {origin} each name one image, so they do not count as patients.")
+            reasons.append(f"The ids in {origin} are different for every image, so they do not count as patients.")
         else:
             doubtful |= {Clue(kind, origin, value) for value in placeholders.out_of_place(values)}
             continue

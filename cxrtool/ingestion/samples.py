@@ -110,7 +110,7 @@ def _check_unreadable(found: Survey, facts: Sequence[Facts], unwanted: Mapping[i
         if len(lines) > _MOST_UNREADABLE * totals[label]:
             raise CxrError(
                 f"{len(lines):,} of the {count(totals[label], 'file')} of {label!r} cannot be read, which is over a "
-                f"tenth. Mend them, or go on without them with --skip-bad.{''.join(lines[:10])}"
+                f"tenth. Repair them, or go on without them with --skip-bad.{''.join(lines[:10])}"
             )
 
 

@@ -63,4 +63,4 @@ def _download_configuration(model: str) -> list[Path]:
             )
         return [configuration, hub.download(model, PREPROCESSOR_FILE)]
     except hub.NotDownloaded as error:
-        raise CxrError(f"backbone={model} is no folder here, and {error}") from None
+        raise CxrError(f"backbone={model} is not a folder here, and {error}") from None

@@ -143,10 +143,13 @@ def _images(table: Predictions, lines: Sequence[Prediction], dataset: Dataset) -
     )
     unknown = (line for line, name, row in zip(lines, names, rows) if row is None and among_left_out.find(name) is None)
     refuse_any(
-        table.name, f"these are no images of {dataset.name}", unknown, f"Its files are named like {samples['file'][0]}."
+        table.name,
+        f"these are not images of {dataset.name}",
+        unknown,
+        f"Its files are named like {samples['file'][0]}.",
     )
     if passed_over := rows.count(None):
-        note(f"Passed over {count(passed_over, 'row')} for files that ingest left out.")
+        note(f"Skipped {count(passed_over, 'row')} for files that ingest left out.")
     return [(line, row) for line, row in zip(lines, rows) if row is not None]
 
 

@@ -11,7 +11,12 @@ _REGIONS: tuple[Region, ...] = get_args(Region.__value__)
 
 
 def region_option(shown: str) -> str | None:
-    return option(None, "The part of each X-ray to use.", metavar="|".join(_REGIONS), shown=shown)
+    return option(
+        None,
+        "Use the whole X-ray, the lungs alone, or only what lies outside the lungs.",
+        metavar="|".join(_REGIONS),
+        shown=shown,
+    )
 
 
 def as_region(text: str | None) -> Region:

@@ -20,7 +20,8 @@ def pairs(section: Section) -> ReportTable:
         for each in section.comparisons
     ]
     adjusted = (
-        f" The interval and the adjusted p allow for {count(len(rows), 'comparison')} (Bonferroni), and always agree."
+        f" The interval and the adjusted p allow for {count(len(rows), 'comparison')} (Bonferroni). "
+        "The adjusted p is below 0.05 exactly when the interval leaves out zero."
     )
     caption = f"{_what(section)}{adjusted if len(rows) > 1 else ''} {_DETECTABLE}"
     return ReportTable(["Run", "Against", _heading(section), "p", "Adjusted p", *_END], rows, "pairs", caption)
@@ -33,7 +34,7 @@ def against_shortcuts(section: Section) -> ReportTable:
     ]
     caption = (
         f"{_what(section)} A run must beat every shortcut, "
-        f"so it stands beside the one that it does worst against. {_DETECTABLE}"
+        f"so it is shown against the one that it does worst against. {_DETECTABLE}"
     )
     return ReportTable(["Run", "Shortcut", _heading(section), "p", *_END], rows, "against-shortcuts", caption)
 
@@ -53,7 +54,9 @@ def tukey(section: Section) -> ReportTable:
 
 
 _END = ("Verdict", "Could have missed")
-_DETECTABLE = f"A true difference above the last column's would have been found {POWER:.0%} of the time or more."
+_DETECTABLE = (
+    f"A true difference larger than the one in the last column would have been found {POWER:.0%} of the time or more."
+)
 
 
 def _end(section: Section, comparison: Comparison) -> list[str]:

@@ -76,7 +76,7 @@ def confident_errors(section: Section) -> tuple[list[Call], ReportTable]:
                 *(f"{100 * error.confidence:.1f}", f"{agreeing} of {len(every)}"),
             ]
         )
-    header = ["File", "Patient", "Label", "Called", "Confidence (%)", "Runs that call it so"]
+    header = ["File", "Patient", "Label", "Called", "Confidence (%)", "Runs with the same error"]
     caption = f"The most confident errors of {section.ranked[0].name}, up to {MOST_LISTED}."
     return errors, ReportTable(header, table, "errors", caption)
 

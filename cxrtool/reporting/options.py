@@ -12,16 +12,17 @@ from cxrtool.runs.options import check_unit, positive_option, unit_option
 class Question:
     metric: str | None = option(
         None,
-        f"The endpoint: {', '.join(METRICS)}, or one class's, as in auc[CLASS].",
+        f"The score by which runs are ranked and tested. It is one of {', '.join(METRICS)}. "
+        "For one class's score, write it as in auc[CLASS].",
         metavar="NAME",
-        shown="balanced_accuracy, or auc for findings",
+        shown="balanced_accuracy, or auc where an image has several findings",
     )
     unit: str | None = unit_option("image, or scan where the labels are of scans")
-    baseline: str | None = option(None, "Test each run against this one.", metavar="RUN", shown="test every pair")
+    baseline: str | None = option(None, "Test each run against this run only.", metavar="RUN", shown="test every pair")
     positive: str | None = positive_option()
     sensitivity: float | None = option(
         None,
-        "Also score the positive class, or each finding, at thresholds that aim at this sensitivity.",
+        "Also report the results at a threshold that aims at this sensitivity, such as 0.9.",
         metavar="SHARE",
     )
 

@@ -40,8 +40,8 @@ def ranking(section: Section) -> ReportTable:
         *["Fold mean ± SD"] * has_folds,
         "Beats shortcuts",
     ]
-    caption = f"Pooled over test {section.unit}s, with 95% intervals."
-    caption += f" The folds' mean is of the {endpoint.title}." if has_folds else ""
+    caption = f"Each score is computed once over all test {section.unit}s, and has its 95% interval."
+    caption += f" The mean and SD of the folds are those of the {endpoint.title}." if has_folds else ""
     if target.is_multi_label:
         caption += " Means are over the findings, each of which is called where its probability is over 50%."
     elif len(target.classes) > 2:
@@ -52,7 +52,7 @@ def ranking(section: Section) -> ReportTable:
 def overall(section: Section) -> ReportTable:
     measures = [Measure.overall(metric, section.cohort.target) for metric in METRICS]
     rows = [[scores.name, *_numbers(scores, measures)] for scores in section.ranked]
-    caption = "Metrics that belong to a class are means over the classes. The intervals are in metrics.csv."
+    caption = "A metric such as F1 is the mean of its value for each class. The intervals are in metrics.csv."
     return ReportTable(["Run", *(measure.heading for measure in measures)], rows, "overall", caption)
 
 
@@ -64,7 +64,12 @@ def per_class(section: Section) -> ReportTable:
     ]
     headings = [Measure(metric).heading.removeprefix("Mean ") for metric in METRICS]
     header = ["Run", "Class", *(heading[0].upper() + heading[1:] for heading in headings)]
-    return ReportTable(header, rows, "per-class", "Each class against the rest. The intervals are in metrics.csv.")
+    return ReportTable(
+        header,
+        rows,
+        "per-class",
+        "Each class is scored against all the others together. The intervals are in metrics.csv.",
+    )
 
 
 def confusion(section: Section) -> ReportTable:
@@ -92,7 +97,7 @@ def cost(section: Section) -> ReportTable:
         for scores in section.ranked
         if scores.training and not section.cohort.external
     ]
-    caption = "Time is a fold's wall time, with other folds running beside it."
+    caption = "The time is that of one fold, by the clock, while other folds ran beside it."
     return ReportTable(["Run", "Trained parameters", "Epochs", "Seconds a fold", "Device"], rows, "cost", caption)
 
 

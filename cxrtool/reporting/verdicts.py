@@ -62,7 +62,9 @@ def whether_a_shortcut_explains_it(section: Section) -> str:
     elif is_telling:
         text = f"The score may come from how the images were collected. {opening} {best.name} is {figure}."
     else:
-        text = f"The run is not shown to have learned more than a shortcut. {opening} {best.name} is {figure}."
+        text = (
+            f"There is no clear evidence that the run learned more than a shortcut. {opening} {best.name} is {figure}."
+        )
     others = [section.against_shortcuts[scores.name] for scores in section.ranked[1:]]
     if not others:
         return text
@@ -81,9 +83,9 @@ def what_the_control_means(section: Section) -> str:
     if math.isnan(section.estimate(control).value):
         return ""
     score, chance = map(section.endpoint.amount, (section.estimate(control).value, section.chance(control)))
-    opening = f"With the lungs blanked, frozen features score {score}, where chance is {chance}."
+    opening = f"With the lungs blanked out, a simple model still scores {score}, where chance is {chance}."
     if section.over_chance(control)[1] <= 0:
-        return f"{opening} So what lies outside the lungs is not shown to give the classes away here."
+        return f"{opening} So there is no clear sign that the classes differ outside the lungs."
     sentences = [
         opening,
         "So the classes differ outside the lungs, as they do when they differ in hospital, age, posture or equipment.",
@@ -110,7 +112,7 @@ def cautions(section: Section) -> Iterator[str]:
         if not cohort.dataset.record.patients:
             yield (
                 f"{cohort.dataset.name} has no patient ids, so training patients cannot be recognised in it, and the "
-                f"intervals take each {cohort.dataset.record.smallest_unit} for a patient."
+                f"intervals treat each {cohort.dataset.record.smallest_unit} as a patient."
             )
     elif cohort.split.by == "image":
         yield (
@@ -127,7 +129,7 @@ def cautions(section: Section) -> Iterator[str]:
         )
     if section.comparisons and len(section.ranked[0].folds) == 1:
         yield (
-            "There is one test set, so the comparisons see chance in the choice of patients, but not in training. "
+            "With one test set, the comparisons allow for luck in which patients were tested, but not in training. "
             "A run with another seed may rank differently."
         )
     if section.question.baseline and section.comparisons and not section.baseline:
@@ -167,7 +169,7 @@ def _among_all(section: Section) -> str:
         return f"It is the clear winner: it {'beats every other run, and is' if own[1:] else 'is'} {lead}."
     beaten = [each.second for each in own if each.verdict == "better"]
     sentences = [
-        f"There is no clear winner. It is {lead}, which may be noise.",
+        f"There is no clear winner. It is {lead}, which may be due to chance.",
         f"Nor does it clearly beat {spoken([each.second for each in tied[1:]], 3, 'or')}." if tied[1:] else "",
         f"It clearly beats {spoken(beaten, 3)}." if beaten else "",
         _could_have_missed(section, closest),
@@ -208,7 +210,7 @@ def _below_chance(section: Section) -> Iterator[str]:
             (clearly if best_end < 0 else perhaps).append(f"{scores.name} ({' against '.join(amounts)})")
     for runs, meaning in (
         (clearly, "Such a model has learned something that is reversed here, or its classes are mixed up."),
-        (perhaps, "That may be noise, but it shows no skill."),
+        (perhaps, "That may be bad luck, but it is no better than guessing."),
     ):
         if runs:
             yield f"{spoken(runs, 6)} {'scores' if len(runs) == 1 else 'score'} below chance. {meaning}"

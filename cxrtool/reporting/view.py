@@ -96,7 +96,7 @@ def _drawings(
 ) -> _Drawings:
     best, endpoint = section.ranked[0], section.endpoint
     runs = f" of the {len(leaders(section))} leading runs" if section.ranked[len(leaders(section)) :] else ""
-    ticks = " The ticks are the folds." if len(best.folds) > 1 else ""
+    ticks = " Each tick is the score of one fold." if len(best.folds) > 1 else ""
     return {
         "scores": (
             lambda: figures.scores(section, pens),
@@ -118,8 +118,8 @@ def _drawings(
         ),
         "calibration": (
             lambda: figures.calibration(section, pens),
-            f"Calibration{runs}, in tenths of probability, with sparse ones joined. On the dotted line, "
-            "a probability comes true as often as it says.",
+            f"Calibration{runs}. The predictions are put into ten bins by probability, and bins with few are joined. "
+            "On the dotted line, a probability comes true as often as it says.",
         ),
         "recalibration": (
             lambda: figures.growth(section, pens),

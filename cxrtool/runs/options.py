@@ -12,15 +12,15 @@ _UNITS = ("image", "scan", "patient")
 
 
 def dataset_option() -> str | None:
-    return option(None, "May be left out when there is one.", metavar="NAME")
+    return option(None, "The dataset to use. Leave it out if the workspace has only one.", metavar="NAME")
 
 
 def positive_option() -> str | None:
-    return option(None, "The class whose sensitivity and specificity head the report.", metavar="CLASS")
+    return option(None, "The class that counts as positive, for sensitivity and specificity.", metavar="CLASS")
 
 
 def unit_option(shown: str) -> str | None:
-    about = "Score each image, each scan by pooling its slices, or each patient by the mean."
+    about = "Give one result for each image, each CT scan or each patient."
     return option(None, about, metavar="|".join(_UNITS), shown=shown)
 
 
@@ -32,8 +32,10 @@ def check_unit(unit: str | None) -> None:
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     dataset: str | None = dataset_option()
-    name: str | None = option(None, "The run's name.", shown="from its settings")
+    name: str | None = option(None, "A name for the run.", metavar="NAME", shown="made from its settings")
     recipe: RecipeOptions
     splitting: SplitOptions
-    seed: int = option(0, "Seeds training alone.", least=0)
+    seed: int = option(
+        0, "Another number gives another random start to training, on the same folds.", metavar="N", least=0
+    )
     positive: str | None = positive_option()

@@ -251,7 +251,7 @@ def _is_array_archive(location: str) -> bool:
         with zipfile.ZipFile(location) as archive:
             return bool(array_archives.parts_of(archive))
     except zipfile.BadZipFile:
-        raise CxrError(f"{location} is damaged or incomplete: it is no NumPy archive.") from None
+        raise CxrError(f"{location} is damaged or incomplete: it is not a NumPy archive.") from None
 
 
 def _is_hidden(path: str) -> bool:

@@ -26,30 +26,52 @@ _STATES = {
 
 @dataclass(frozen=True)
 class Choices:
-    labels: tuple[str, ...] = option((), "A CSV, TSV, text or xlsx table, on disk or inside a source.", metavar="TABLE")
-    file_column: str | None = option(None, "The table's column of file names.", metavar="COL")
-    label_column: tuple[str, ...] = option((), "The table's column of labels, or one for each class.", metavar="COL")
-    multi_label: bool = option(False, "An image may have several findings: joined by |, or each in a column or row.")
+    labels: tuple[str, ...] = option(
+        (), "A table of labels or patient ids, as text or a spreadsheet. It may lie inside a source.", metavar="TABLE"
+    )
+    file_column: str | None = option(
+        None, "The table's column of file names, if cxrtool does not find it.", metavar="COL"
+    )
+    label_column: tuple[str, ...] = option(
+        (),
+        "The table's column of labels. If each class or finding has a column of its own, name them all.",
+        metavar="COL",
+    )
+    multi_label: bool = option(False, "Let an image have several findings at once, as in NIH or CheXpert.")
     uncertain: str | None = option(
         None,
         "With --multi-label, what an uncertain cell (-1) counts as.",
         metavar="present|absent|ignore",
         shown="ignore",
     )
-    patient_column: str | None = option(None, "The table's column of patient ids.", metavar="COL")
-    where: tuple[str, ...] = option((), "Keep only these rows. Also COL!=A.", metavar="COL=A,B")
-    map: tuple[str, ...] = option((), "Rename or merge labels. * stands for any text.", metavar="OLD=NEW")
+    patient_column: str | None = option(
+        None, "The table's column of patient ids, if cxrtool does not find it.", metavar="COL"
+    )
+    where: tuple[str, ...] = option(
+        (), "Keep only the table's rows whose column COL holds A or B. COL!=A leaves rows out.", metavar="COL=A,B"
+    )
+    map: tuple[str, ...] = option(
+        (),
+        "Rename the label OLD, in which * stands for any text. Labels with the same new name become one class.",
+        metavar="OLD=NEW",
+    )
     classes: tuple[str, ...] = option((), "Keep only these classes.", metavar="A,B", commas=True)
     blank: str | None = option(
         None,
-        "The label of rows whose label is blank. With --multi-label: present, absent or ignore.",
+        "The label to give rows that have none. With --multi-label, it is present, absent or ignore.",
         metavar="LABEL",
-        shown="leave them out; absent with --multi-label",
+        shown="leave them out, or absent with --multi-label",
     )
-    folder_labels: bool = option(False, "The folders are the classes, whatever their names and tables say.")
-    label_pattern: str | None = option(None, "Finds the label in a file's name or path.", metavar="REGEX")
-    patient_pattern: str | None = option(None, "Finds the patient id in a file's name or path.", metavar="REGEX")
-    separate_patients: bool = option(False, "Equal ids in different sources are different people.")
+    folder_labels: bool = option(
+        False, "Take the folders as the classes, even if their names or a table suggest otherwise."
+    )
+    label_pattern: str | None = option(
+        None, "A regular expression whose first group finds the label in a file's name or path.", metavar="REGEX"
+    )
+    patient_pattern: str | None = option(
+        None, "A regular expression whose first group finds the patient id in a file's name or path.", metavar="REGEX"
+    )
+    separate_patients: bool = option(False, "Treat equal patient ids in different sources as different people.")
 
     def __post_init__(self) -> None:
         ways = {

@@ -26,7 +26,9 @@ def settle_classes(found: Survey, choices: Choices) -> None:
         if not own:
             found.leave_out(*where, "blank label", "its label is blank")
         elif not candidate.labels:
-            reason = f"its label is {own[0]!r}, which only a --map of that name takes"
+            reason = (
+                f"its label is {own[0]!r}, which means that nobody has read it; to keep it, name that label in --map"
+            )
             found.leave_out(*where, "undecided label", reason)
         elif len(candidate.labels) > 1:
             reason = f"its rows give different labels: {listing(candidate.labels)}"

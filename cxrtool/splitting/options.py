@@ -12,13 +12,25 @@ _USUAL_FOLDS = 5
 @dataclass(frozen=True)
 class SplitOptions:
     split: str | None = option(
-        None, "grouped, patient, image, source, given or column=NAME.", shown="grouped, or image in a paper's protocol"
+        None,
+        "How test images are chosen. grouped keeps each patient and all copies of a picture in one fold, patient "
+        "keeps only each patient together, and image keeps neither. source and column=NAME test on each source, or "
+        "each value of that column, in turn. given uses the dataset's own test set.",
+        metavar="HOW",
+        shown="grouped, or image with --protocol paper",
     )
-    classes: tuple[str, ...] = option((), "Use these classes alone.", metavar="A,B", commas=True)
-    folds: int | None = option(None, "The number of folds.", shown=str(_USUAL_FOLDS))
-    holdout: float | None = option(None, "One test set, not folds.", metavar="[SHARE]", bare=0.2)
-    repeats: int = option(1, "Repeat the split with other shuffles.", least=1)
-    split_seed: int = option(0, "Seeds the folds.", least=0)
+    classes: tuple[str, ...] = option((), "Use only these classes.", metavar="A,B", commas=True)
+    folds: int | None = option(None, "The number of folds.", metavar="N", shown=str(_USUAL_FOLDS))
+    holdout: float | None = option(
+        None,
+        "Test once, on this share of the images, in place of folds. Without a share it is 0.2.",
+        metavar="[SHARE]",
+        bare=0.2,
+    )
+    repeats: int = option(
+        1, "Do the whole cross-validation this many times, each with other folds.", metavar="N", least=1
+    )
+    split_seed: int = option(0, "Another number gives other folds.", metavar="N", least=0)
 
     def __post_init__(self) -> None:
         if self.by not in (*DRAWN, "source", "given") and not self.by.startswith("column="):

@@ -49,7 +49,7 @@ class Dataset(Handle):
         if name is None:
             known = list(names.all())
             if not known and (damaged := names.damaged()):
-                raise Damaged(f"There is no sound dataset in {workspace.root}: {damaged[0]} is damaged.")
+                raise Damaged(f"There is no usable dataset in {workspace.root}: {damaged[0]} is damaged.")
             if not known:
                 raise CxrError(f"There is no dataset in {workspace.root}. Make one with: cxrtool ingest FOLDER")
             name, *others = [each for each in known if each != besides] or known

@@ -59,7 +59,7 @@ class Names[Named: NamedRecord]:
         path = self._path(record.name)
         if path.exists() and self._read(path) is None:
             kept = path.rename(path.with_name(f"{path.name}.{uuid.uuid4().hex[:6]}.kept"))
-            warn(f"{path} was no sound record of cxrtool's. It is kept as {kept.name}.")
+            warn(f"{path} could not be read as a cxrtool record. It is kept as {kept.name}.")
         disk.write_json(path, record)
 
     def rename(self, name: str, record: Named) -> None:
@@ -84,7 +84,7 @@ class Names[Named: NamedRecord]:
 
     def _damage(self, path: Path) -> str:
         return (
-            f"{path} is damaged, or is no record of cxrtool's. Restore it from a backup, or run the "
+            f"{path} is damaged, or cxrtool did not write it. Restore it from a backup, or run the "
             f"{self.command} command that made it again, which reuses the finished work."
         )
 

@@ -91,7 +91,7 @@ def _in_use(model: str, settings: Settings, given: Settings) -> Settings:
     """A pretrained model has a use for either the head's settings or the schedule's."""
     unused = {"head", "copies", "penalty", "patches"} if settings["finetune"] else {*_SCHEDULE, "dropout"}
     if not settings["finetune"] and (ignored := sorted(unused & set(given))):
-        note_once(f"{model} is frozen, so it has no use for {listing(ignored)}. To train it, --set finetune=true.")
+        note_once(f"{model} is frozen, so it ignores {listing(ignored)}. To train it whole, add --set finetune=true.")
     unused |= {"patches"} if settings.get("patches") == 1 else set()  # None is then left out.
     return {key: value for key, value in settings.items() if key not in unused}
 
@@ -130,7 +130,10 @@ def _check_network(spec: ModelSpec, settings: Settings, size: int) -> None:
             require(np.size(value) > 0 and np.min(value) > 0, key, value, "above 0")
     if "widths" in settings:
         require(
-            size >> len(settings["widths"]) > 0, "widths", settings["widths"], f"shorter, as each halves {size} pixels"
+            size >> len(settings["widths"]) > 0,
+            "widths",
+            settings["widths"],
+            f"a shorter list, because each width halves the image of {size} pixels",
         )
     require(not (spec.pretrained and settings["search"]), "search", settings["search"], "0 for a pretrained model")
 

@@ -14,15 +14,40 @@ _PROTOCOLS = ("grouped", "paper")
 
 @dataclass(frozen=True)
 class RecipeOptions:
-    model: str = option("multiscale", f"{', '.join(MODELS)} or file.py:function.")
-    input: str | None = option(None, "The decomposition to train on.", metavar="METHOD", shown="the paper's")
-    modes: tuple[str, ...] = option((), "The components to use, numbered from 1.", metavar="3,4", commas=True)
-    region: str | None = region_option("whole; lungs for fusion on X-rays")
-    protocol: str = option("grouped", "grouped, or paper for the published recipe.")
-    epochs: int | None = option(None, "How long a network trains.", shown="the model's")
-    size: int | None = option(None, "The network's input, in pixels.", shown="the model's")
-    search: int | None = option(None, "Each fold chooses its modes from this many sets.", metavar="N")
-    set: dict[str, Any] = option({}, "A setting of the model or its input.", metavar="KEY=VALUE")
+    model: str = option("multiscale", f"One of {', '.join(MODELS)}, or your own as file.py:function.", metavar="MODEL")
+    input: str | None = option(
+        None,
+        "The method of decompose that prepares the images. raw leaves them as they are.",
+        metavar="METHOD",
+        shown="the model's own",
+    )
+    modes: tuple[str, ...] = option(
+        (),
+        "Which of that method's components to use, numbered from 1, as in 3,4 or 1-5.",
+        metavar="3,4",
+        shown="all but EMD's residue",
+        commas=True,
+    )
+    region: str | None = region_option("whole, or lungs for fusion on X-rays")
+    protocol: str = option(
+        "grouped",
+        "paper trains as the model's paper does, and lets a patient be in both training and test. grouped does not.",
+        metavar="grouped|paper",
+    )
+    epochs: int | None = option(
+        None, "How many times a network goes through its training images.", metavar="N", shown="the model's own"
+    )
+    size: int | None = option(
+        None, "Resize the images to this many pixels a side for the model.", metavar="N", shown="the model's own"
+    )
+    search: int | None = option(
+        None, "Let each fold try N sets of modes on its training images, and use the best.", metavar="N"
+    )
+    set: dict[str, Any] = option(
+        {},
+        "Change a setting of the model or its input, as in dropout=0.2. Repeat the option to change several.",
+        metavar="KEY=VALUE",
+    )
 
     def __post_init__(self) -> None:
         as_region(self.region)

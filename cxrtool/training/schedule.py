@@ -85,7 +85,10 @@ def check(settings: Settings) -> None:
         require(0 <= settings[key] < 1, key, settings[key], "at least 0 and below 1")
     watched = settings["patience"] or settings["schedule"] == "plateau"
     require(
-        not watched or settings["validation"] > 0, "validation", 0, "above 0 for patience or a plateau, such as 0.1"
+        not watched or settings["validation"] > 0,
+        "validation",
+        0,
+        "above 0, such as 0.1, when you use patience or schedule=plateau",
     )
 
 

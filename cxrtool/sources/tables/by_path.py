@@ -96,7 +96,9 @@ def match(
         if len(images) > 1 and (folders or not _are_identical(images)):
             if not name.foreign:
                 paths = listing((image.file.path for image in images), 4)
-                raise CxrError(f"{table.name}: {name.base} may be any of {paths}. Put the folder in the table's names.")
+                raise CxrError(
+                    f"{table.name}: {name.base} may be any of {paths}. Add each file's folder to its name in the table."
+                )
             images = []
         found.append([image for image in images if not _is_another_number(name, image)])
     return _without_rivals(names, found)

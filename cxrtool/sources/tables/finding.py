@@ -185,7 +185,7 @@ def _inside(source: Source, matcher: Matcher, choices: Choices, used: set[bytes]
         except CxrError as error:
             cause = f"{name}: {error}." if isinstance(error, UnreadableImage) else str(error)
             if labels_are_settled:
-                warn(f"A table was not used, nor any patient ids in it. {cause}")
+                warn(f"A table could not be used, so any patient ids in it are missing. {cause}")
             elif not is_list:
                 raise type(error)(f"{cause} If the class folders hold the labels, add --folder-labels.") from None
             continue

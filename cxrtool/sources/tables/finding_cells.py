@@ -126,7 +126,7 @@ class _Findings:
         if (cell := read_cell(row[column])) is None:
             raise CxrError(
                 f"{self._table.name}: the column {column} has {row[column]!r} in the row {listing(row.values(), 3)}. "
-                "A finding's cell must be 1, 0, -1 or blank. If this column is no finding, name those that are with "
+                "A finding's cell must be 1, 0, -1 or blank. If this column is not a finding, name those that are with "
                 "--label-column."
             )
         return cell

@@ -528,3 +528,25 @@ def test_class_folders_of_links_into_a_pool(classes, tool):
         (tool.folder / "data" / classes[n % 2]).mkdir(exist_ok=True)
         (tool.folder / f"data/{classes[n % 2]}/{n}.png").symlink_to(f"../images/{n}.png")
     assert tool.json("ingest")["classes"] == dict.fromkeys(classes, 4)
+
+
+def test_where_chooses_views_by_their_dicom_headers(tool):
+    views = ["PA", "AP", "LL", ""]
+    headers = {
+        f"{patient}/{view or 'none'}.dcm": {"PatientID": f"P{patient}", "ViewPosition": view}
+        for patient in range(4)
+        for view in views
+    }
+    write_dicoms(tool.folder / "data", headers)
+    tool.write("labels.csv", [("MRN", "diagnosis"), *((f"P{patient}", TWO[patient % 2]) for patient in range(4))])
+
+    def kept(*options):
+        tool("ingest", "data", "--labels", "labels.csv", *options)
+        return sorted(headers[file]["ViewPosition"] for file in tool.labels())
+
+    advice = tool("ingest", "data", "--labels", "labels.csv").stderr
+    assert "4 lateral views" in advice and "--where 'ViewPosition!=LL'" in advice
+    assert kept("--where", "ViewPosition!=LL") == sorted(4 * ["PA", "AP", ""])
+    assert kept("--where", "view=pa,ap") == sorted(4 * ["PA", "AP"])
+    assert "lateral" not in tool("ingest", "data", "--labels", "labels.csv", "--where", "view=PA").stderr
+    assert "there is no column" in tool("ingest", "data", "--labels", "labels.csv", "--where", "vue=PA", code=2).stderr

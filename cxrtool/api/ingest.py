@@ -1,3 +1,4 @@
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from cxrtool.ingestion.request import default_name, request_key, unchanged
 from cxrtool.messages import count, note, warn
 from cxrtool.records import plain
 from cxrtool.sources.accounting import LEFT_OUT
+from cxrtool.sources.tables.roles import is_view
 from cxrtool.sources.vocabulary import is_undecided
 from cxrtool.store.dataset import Dataset
 from cxrtool.store.dataset_record import DatasetRecord
@@ -19,6 +21,7 @@ from cxrtool.tabular import Sheet
 
 _MOST_NAMED = 20
 _HARMLESS = {"duplicate": "duplicates", "mask": "masks", "version": "versions"}
+_LATERAL_VIEWS = {"l", "ll", "rl", "lat", "lateral"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,6 +88,7 @@ def ingest(options: Ingest) -> IngestedDataset:
     dataset = ingest_into(workspace, options.reading, options.name or default_name(options.reading))
     _name_left_out(dataset.record)
     _warn_of_doubts(dataset.record)
+    _warn_of_laterals(dataset)
     return IngestedDataset(workspace, dataset.name, dataset.key)
 
 
@@ -121,7 +125,7 @@ def _name_left_out(record: DatasetRecord) -> None:
     for each in record.left_out:
         by_kind[each.kind].append(f"\n  {each.file}: {each.reason}")
     for kind, lines in by_kind.items():
-        most = 3 if kind in (*_HARMLESS, "reformat", "blank slice") else _MOST_NAMED
+        most = 3 if kind in (*_HARMLESS, "view", "reformat", "blank slice") else _MOST_NAMED
         rest = f"\n  and {len(lines) - most:,} more; --json lists them" if len(lines) > most else ""
         note(f"Left out {len(lines):,} {LEFT_OUT[kind]}:{''.join(lines[:most])}{rest}")
 
@@ -138,3 +142,15 @@ def _warn_of_doubts(record: DatasetRecord) -> None:
             )
         elif is_undecided(label):
             warn(f"{label!r} is a class here. If it only means that a label is missing, leave it out with --classes.")
+
+
+def _warn_of_laterals(dataset: Dataset) -> None:
+    """A hospital's export has them beside the frontal films, under the same label."""
+    for column in filter(is_view, dataset.columns):
+        laterals = [view for view in dataset.columns[column] if view.lower() in _LATERAL_VIEWS]
+        if 0 < len(laterals) < len(dataset):
+            condition = f"{column}!={','.join(sorted(set(laterals)))}"
+            warn(
+                f"The dataset has {count(len(laterals), 'lateral view')} among its other images. "
+                f"To leave such views out, add: --where {shlex.quote(condition)}"
+            )

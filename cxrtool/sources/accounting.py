@@ -14,6 +14,7 @@ LEFT_OUT = {
     "no row": "without a row in the table",
     "no file": "of the table's rows without a file",
     "no class": "without a class in their path",
+    "view": "for the view in their DICOM header",
     "no slice": "as scouts, dose screens or reports",
     "reformat": "as reformats of a scan",
     "blank slice": "as blank slices of a volume",

@@ -54,11 +54,13 @@ class SourceReader:
         self.findings = FindingsReader([joined.table for joined in labelling.tables if choices.multi_label], choices)
 
     def read(self) -> Iterator[Candidate | LeftOut]:
-        """Nothing for an image that --where filters out."""
+        """Nothing for an image whose rows --where filters out."""
         takes_every_path = self._choices.label_pattern and self._choices.blank
         for image in self._source.images:
             rows = self._rows.get(image, {})
-            if any(group.isdisjoint(rows) for group in self._required):
+            if (view := self._conditions.unwanted_views.get(image)) is not None:
+                yield LeftOut(image.source, image.file.path, "view", f"its view is {view or 'not stated'}")
+            elif any(group.isdisjoint(rows) for group in self._required):
                 yield LeftOut(image.source, image.file.path, "no row", "the table has no row for it")
             elif (kept := self._kept(rows)) is None:
                 continue

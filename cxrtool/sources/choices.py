@@ -48,7 +48,10 @@ class Choices:
         None, "The table's column of patient ids, if cxrtool does not find it.", metavar="COL"
     )
     where: tuple[str, ...] = option(
-        (), "Keep only the table's rows whose column COL holds A or B. COL!=A leaves rows out.", metavar="COL=A,B"
+        (),
+        "Keep only the table's rows whose column COL holds A or B. COL!=A leaves rows out. "
+        "For DICOM files, ViewPosition=PA,AP works without such a column.",
+        metavar="COL=A,B",
     )
     map: tuple[str, ...] = option(
         (),

@@ -35,7 +35,8 @@ def _survey(sources: Sequence[Source], choices: Choices) -> Survey:
     labellings = {source: labelling.decide(source, tables[source], choices) for source in sources}
     labelling.check_together(list(labellings.values()))
     every = list(dict.fromkeys(joined for own in tables.values() for joined in own.all))
-    conditions = Conditions(choices.where, [joined.table for joined in every])
+    images = [image for source in sources for image in source.images]
+    conditions = Conditions(choices.where, [joined.table for joined in every], images)
 
     found = Survey(
         tables=[joined.table.name for joined in every],

@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from cxrtool import parallel
-from cxrtool.errors import UnreadableImage
 from cxrtool.imaging import formats
-from cxrtool.imaging.header import NO_HEADER, Header
-from cxrtool.messages import progress
+from cxrtool.imaging.header import NO_HEADER
+from cxrtool.sources.headers import read_headers
 from cxrtool.sources.source import Image
 from cxrtool.sources.tables import folder_keys
 
@@ -60,11 +58,7 @@ class Places:
         if self._patient_of:
             by_pattern = self._by(map(self._patient_of, self._images))
             places.append(Place("the pattern for patients", by_pattern, ("patient", "case", "id"), is_sure=True))
-        headers = {}
-        with progress("Reading DICOM headers", len(self._dicoms), "file") as bar:
-            for image, header in zip(self._dicoms, parallel.thread_map(_read_header, self._dicoms)):
-                headers[image] = header
-                bar.update()
+        headers = read_headers(self._images)
         for field, roles in _HEADER_FIELDS.items() if headers else ():
             by_field = self._by(getattr(headers.get(image, NO_HEADER), field) for image in self._images)
             places.append(Place("the DICOM headers", by_field, roles, is_sure=True))
@@ -98,13 +92,6 @@ class Places:
             for at in (1, 2)
         ]
 
-    @cached_property
-    def _dicoms(self) -> list[Image]:
-        def may_be_dicom(name: str) -> bool:
-            return not formats.is_image_name(name) or name.lower().endswith(formats.DICOM_SUFFIXES)
-
-        return [image for image in self._images if may_be_dicom(image.file.name)]
-
     def _by(self, names: Iterable[str]) -> dict[str, set[Image]]:
         """The images by the keys of a name for each."""
         by_name = defaultdict(set)
@@ -115,12 +102,3 @@ class Places:
             for key in folder_keys.of_name(name) if name else ():
                 by_key[key] = by_key[key] | images if key in by_key else images
         return by_key
-
-
-def _read_header(image: Image) -> Header:
-    from cxrtool.imaging import dicom
-
-    try:
-        return dicom.read_header(image.file.read())
-    except UnreadableImage:
-        return NO_HEADER

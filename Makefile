@@ -1,4 +1,4 @@
-# make demo | test | install | lint | lock | bench | check-backbones | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
+# make demo | test | install | lint | docs | lock | bench | check-backbones | study STUDY=studies/FILE.toml DATA=... | one paper's name, with DATA=...
 
 VENV := .venv
 CXRTOOL := $(VENV)/bin/cxrtool
@@ -12,7 +12,7 @@ STUDY ?= studies/compare.toml
 export DATA LABELS DATASET STUDY
 SWEEP_DATA = $(if $(DATA),--data "$$DATA") $(if $(LABELS),--labels "$$LABELS") $(if $(DATASET),--dataset "$$DATASET")
 
-.PHONY: always install lock demo test lint bench check-backbones study papers $(PAPERS)
+.PHONY: always install lock demo test lint docs bench check-backbones study papers $(PAPERS)
 
 install: $(VENV)/.installed
 
@@ -52,6 +52,9 @@ lint: $(VENV)/.developing
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+docs: install
+	$(VENV)/bin/python -m scripts.reference
 
 # PyTorch is only a peer and an oracle, so it has an environment of its own.
 $(VENV)/peers/.installed: $(VENV)/pyvenv.cfg

@@ -6,7 +6,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class CxrError(Exception):
-    """A failure whose message names the cause and the way out."""
+    """The error for a failure that you can put right. Its message says what went wrong, and what to do."""
 
 
 class UsageError(CxrError):

@@ -83,6 +83,33 @@ def test_backbones_have_their_published_sizes(name, parameters, tmp_path):
     assert sum(values.size for key, values in tensors.items() if "running" not in key) == parameters
 
 
+@pytest.mark.parametrize("name", ["vgg16", "vgg19"])
+def test_vgg_is_the_network_that_keras_has(name, tmp_path):
+    import keras
+    import safetensors.numpy
+
+    from cxrtool.models.frozen import Extractor
+    from cxrtool.models.pretrained import as_keras
+
+    file = weights.generate(name, tmp_path / "weights")
+    tensors, random = safetensors.numpy.load_file(file), np.random.default_rng(0)
+    tensors |= {
+        key: random.normal(0, 0.1, values.shape).astype("f4") for key, values in tensors.items() if "bias" in key
+    }
+    safetensors.numpy.save_file(tensors, file)
+    theirs = getattr(keras.applications, name.upper())(include_top=False, weights=None, input_shape=(64, 64, 3))
+    numbers = sorted({int(key.split(".")[1]) for key in tensors})
+    for layer, number in zip([each for each in theirs.layers if each.weights], numbers, strict=True):
+        kernel = tensors[f"features.{number}.weight"].transpose(2, 3, 1, 0)
+        layer.set_weights([kernel, tensors[f"features.{number}.bias"]])
+
+    images = random.random((2, 64, 64, 1), np.float32)
+    expected = np.reshape(theirs((images - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]), (2, -1))
+    ours = Extractor(choose(RecipeOptions(name)).recipe.backbones[0], file, 64, grid=2)
+    for features in (as_keras(ours)(images), ours.as_graph()(images)):
+        np.testing.assert_allclose(features, expected, atol=1e-4 * expected.max())
+
+
 def test_the_paper_protocol_is_the_published_recipe():
     keys = ("optimizer", "learning_rate", "batch_size", "epochs", "balance", "shift", "weight_decay")
     found = {
@@ -97,3 +124,5 @@ def test_the_paper_protocol_is_the_published_recipe():
     }
     hasan = choose(RecipeOptions("vgg16", protocol="paper")).recipe
     assert (hasan.is_frozen, hasan.settings["optimizer"], hasan.input.modes) == (False, "rmsprop", (1, 2, 3, 4, 5, 6))
+    rates = np.concatenate([hasan.schedule.learning_rates([None] * done, 4) for done in range(hasan.schedule.epochs)])
+    assert 1 + (np.diff(rates) > 0).sum() == 10  # The paper's ten cycles.

@@ -236,3 +236,14 @@ def test_hospitals_and_held_out_rows_as_people_mark_them(tool):
     assert (training, test) == (set(FILES[:8]), set(FILES[8:]))
     with_table(tool, split=[*marks[:10], "site B", "site B"])
     assert "'site B'" in tool("train", "--split", "given", code=2).stderr
+
+
+def test_missing_ids_are_a_warning_only_for_a_study_of_their_class(tool):
+    classes = ("covid", "normal", "pneumonia")
+    names = [f"{label}/{label}{number}.png" for label in classes for number in range(6)]
+    write_images(tool.folder / "data", names)
+    ids = ((name, f"P{at // 2}" if at >= 6 else "unknown") for at, name in enumerate(names))
+    tool.write("data/patients.csv", [("file", "patient"), *ids])
+    tool("ingest")
+    assert "6 of covid" in tool("split", "--folds", 2).stderr
+    assert "no patient id" not in tool("split", "--folds", 2, "--classes", "normal,pneumonia").stderr

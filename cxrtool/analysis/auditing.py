@@ -94,12 +94,14 @@ def _findings(dataset: Dataset, audit: Findings) -> Iterator[str]:
         )
     else:
         yield "Near-duplicates: none."
-    if audit.against:
+    if audit.overlapping_images:
         yield f"Shared with {audit.against}: {count(audit.overlapping_images, 'image')}, which evaluate leaves out."
+    elif audit.against:
+        yield f"Shared with {audit.against}: no images."
     if dataset.record.patients and not dataset.record.is_multi_label:
         yield f"Patients in several classes: {len(audit.patients_in_several_classes):,}."
-    if dataset.patient_warning:
-        yield dataset.patient_warning
+    if warning := dataset.patient_warning():
+        yield warning
     has_origins = len(set(dataset.samples["source"])) > 1 or any(
         is_origin(name) and any(values) for name, values in dataset.columns.items()
     )

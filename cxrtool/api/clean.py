@@ -8,6 +8,16 @@ from cxrtool.upkeep.cleaning import free
 
 @command
 def clean(options: Clean) -> Done:
+    """
+    Returns
+    -------
+    Done
+        It has the `bytes` that were freed, and in `freed` the bytes of each kind.
+
+    Examples
+    --------
+    >>> cxrtool.clean(dry_run=True).bytes
+    """
     freed = free(Workspace.open(options.workspace), options.runs, options.dataset, options.dry_run)
     total = sum(freed.values())
     lines = [f"{byte_size(size):>8}  {kind}" for kind, size in freed.items()]

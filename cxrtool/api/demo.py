@@ -6,6 +6,16 @@ from cxrtool.sources import phantoms
 
 @command
 def demo(options: Demo) -> Done:
+    """
+    Returns
+    -------
+    Done
+        It has the `folder` of images.
+
+    Examples
+    --------
+    >>> cxrtool.ingest(cxrtool.demo("phantoms").folder)
+    """
     folder = options.folder or options.out
     phantoms.write(folder, options.per_class, options.seed)
     lines = [

@@ -80,7 +80,8 @@ def evaluate(options: Evaluate) -> EvaluatedRun:
     Returns
     -------
     EvaluatedRun
-        It has `metrics`, `intervals` and `predictions`. After `recalibrate`, `load_run` and `export` take its `name`.
+        It has `metrics`, `intervals` and `predictions`, and counts of the images that were left out. If you gave
+        `recalibrate`, it also has `recalibrated`, and you can pass its `name` to `load_run` or `export`.
 
     Examples
     --------

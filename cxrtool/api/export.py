@@ -10,6 +10,16 @@ from cxrtool.store.names import file_name
 
 @command
 def export(options: Export) -> Done:
+    """
+    Returns
+    -------
+    Done
+        It has the `file` that was written, and its size in `bytes`.
+
+    Examples
+    --------
+    >>> cxrtool.export("fusion", "fusion.onnx")
+    """
     path = options.file or options.out or Path(f"{file_name(options.run)}.cxrmodel")
     load_run(options.run, options.workspace).export(path)
     size = path.stat().st_size

@@ -9,6 +9,16 @@ from cxrtool.sources import catalogue
 
 @command
 def fetch(options: Fetch) -> Done:
+    """
+    Returns
+    -------
+    Done
+        It has the downloaded `file`. Without a name, it has the known `sets`.
+
+    Examples
+    --------
+    >>> cxrtool.ingest(cxrtool.fetch("dataset-a").file)
+    """
     if options.name is None:
         lines = [
             f"{name}: {each.about}\n  {f'cxrtool fetch {name}' if each.url else f'Get it from {each.where}'}"

@@ -51,8 +51,8 @@ class IngestedDataset(Outcome, Dataset):
             moves = [[each.label, each.files, each.went_to or "(left out)"] for each in record.label_map]
             yield Sheet(["Original label", "Files", "Went to"], moves)
         yield from record.decisions
-        if self.patient_warning:
-            yield f"{self.patient_warning} Give ids with --labels or --patient-pattern."
+        if warning := self.patient_warning():
+            yield f"{warning} Give ids with --labels or --patient-pattern."
 
     def to_dict(self) -> dict[str, Any]:
         record, apart = self.record, {"no file": "rows_without_file", **_HARMLESS}

@@ -72,7 +72,8 @@ def report(options: Report) -> WrittenReport:
     Returns
     -------
     WrittenReport
-        It has `page`, `sections` with their verdicts, `metrics`, `comparisons` and `predictions`.
+        It has the path of the `page`, and the tables `metrics`, `comparisons` and `predictions`. Each of its
+        `sections` has a `verdict` and a `winner`.
 
     Examples
     --------

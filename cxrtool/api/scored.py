@@ -52,7 +52,7 @@ class Scored(Outcome):
     @property
     def _headline_measures(self) -> list[Measure]:
         cohort = self._scores.cohort
-        of_classes = ("balanced_accuracy", "auc") if cohort.natural_unit == "scan" else _OF_CLASSES
+        of_classes = ("balanced_accuracy", "auc") if cohort.natural_unit == "scan" else (*_OF_CLASSES, "auc")
         metrics = _OF_FINDINGS if cohort.target.is_multi_label else of_classes
         return [Measure.overall(metric, cohort.target) for metric in metrics]
 

@@ -68,8 +68,8 @@ def split(options: Split) -> WrittenFolds:
         warn(
             f"Some patients are in several folds. Keep each fold's test patients out of its training ({kept:,} in all)."
         )
-    if dataset.patient_warning:
-        warn(dataset.patient_warning)
+    if warning := dataset.patient_warning(made.target.classes):
+        warn(warning)
     design = split_in_words(made.record, dataset.record)
     return WrittenFolds(dataset.name, list(made.target.classes), design, table, options.out)
 

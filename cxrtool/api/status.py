@@ -9,6 +9,16 @@ from cxrtool.upkeep.inventory import take_inventory
 
 @command
 def status(options: Status) -> Done:
+    """
+    Returns
+    -------
+    Done
+        It has `datasets`, `runs`, `evaluations` and `caches`.
+
+    Examples
+    --------
+    >>> [run.name for run in cxrtool.status().runs]
+    """
     found = take_inventory(Workspace.open(options.workspace))
     datasets = [[each.name, each.images, listing(each.classes, 6), byte_size(each.bytes)] for each in found.datasets]
     runs = [

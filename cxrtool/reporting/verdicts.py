@@ -119,8 +119,8 @@ def cautions(section: Section) -> Iterator[str]:
             f"The split is by {cohort.dataset.record.smallest_unit}, as in the papers. "
             "A patient can be in both training and test, which inflates scores."
         )
-    elif cohort.dataset.patient_warning:
-        yield cohort.dataset.patient_warning
+    elif warning := cohort.dataset.patient_warning(cohort.classes):
+        yield warning
     yield from _below_chance(section)
     if outside := [scores.name for scores in own if scores.run.recipe is None]:
         yield (

@@ -1,6 +1,6 @@
 """An ingested dataset: its shards, and a row for each image."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -99,13 +99,13 @@ class Dataset(Handle):
         """Whether the CT window had any effect."""
         return "DICOM" in self.samples["format"] if self.record.ct_slices is None else self.record.ct_slices > 0
 
-    @property
-    def patient_warning(self) -> str:
-        """Empty when every image has a patient id."""
+    def patient_warning(self, classes: Sequence[str] = ()) -> str:
+        """Empty when every image of these classes, or of all, has a patient id."""
         risk = f"the split is by {self.record.smallest_unit}, so one patient's images can be in both training and test."
         if not self.record.patients:
             return f"There are no patient ids: {risk}"
-        unknown = [f"{own.unknown:,} of {name}" for name, own in self.record.counts.items() if own.unknown]
+        counts = self.record.counts
+        unknown = [f"{counts[name].unknown:,} of {name}" for name in classes or counts if counts[name].unknown]
         if self.record.is_multi_label and (without := self.samples["patient"].count("")):
             unknown = [f"{without:,} in all"]
         if unknown:

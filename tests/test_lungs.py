@@ -201,6 +201,20 @@ def test_the_control_finds_the_mark(hospital):
     assert "lungs-removed control" in (tool.work / "report/methods.txt").read_text()
 
 
+def test_a_control_that_is_reversed_at_another_hospital_is_called_so(hospital, film):
+    tool, random = hospital[0], np.random.default_rng(1)
+    for at in range(20):
+        image = film[:, ::-1] + to_square(np.float32(random.normal(0, 0.03, (48, 48))), SIDE)
+        image[:24, :70] = 1 - at % 2
+        save(tool.folder / f"other/{('plain', 'marked')[at % 2]}/{at}.png", image)
+    tool("ingest", "other", "--size", 128)
+    tool("evaluate", "own", "--dataset", "other")
+    with mock.patch("cxrtool.models.hub.download", return_value=tool.folder / "w.safetensors"):
+        (section,) = tool.json("report", "own@other", "--no-heatmaps", "--out", "reversed")["sections"]
+    tool("clean", "--dataset", "other")
+    assert section["shortcuts"]["lungs_removed"] < 0.1 and "is reversed here" in section["control_verdict"]
+
+
 def test_ct_has_no_regions(tool, hospital):
     for at in range(12):
         tool.write(f"data/{'ab'[at % 2]}/{at}.dcm", dicom(np.uint16(noise(at)), PatientID=f"p{at}", **CT))

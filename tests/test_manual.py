@@ -54,6 +54,9 @@ def test_the_tutorial(tool, monkeypatch):
         server.shutdown()
     compared = [{row["first"], row["second"]} for row in read_csv(tool.folder / "manuscript/comparisons.csv")]
     assert compared == [{"fusion", "multiscale"}, {"fusion@children", "multiscale@children"}]
+    methods = (tool.folder / "manuscript/methods.txt").read_text()
+    assert "We used 24 images" in methods and "We excluded 12 files of classes outside this study" in methods
+    assert "no patient id (" not in (tool.folder / "manuscript/index.html").read_text()
     promised = re.findall(r"`((?:tables/|figures/)[\w.-]+|\w+\.(?:txt|csv))`", (ROOT / "docs/tutorial.md").read_text())
     assert len(promised) > 8 and not [name for name in promised if not (tool.folder / "manuscript" / name).exists()]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cxrtool.messages import count
+from cxrtool.reporting.scores import Cohort
 from cxrtool.reporting.section import Section
 from cxrtool.reporting.table import ReportTable
 from cxrtool.sources.accounting import LEFT_OUT
@@ -27,18 +28,7 @@ def steps(section: Section) -> list[Step]:
     unmatched = f"The tables also had {count(no_file, 'row')} without a file." if no_file else ""
     found = [Step("Found in the sources", len(dataset) + sum(excluded.values()), unmatched, excluded)]
 
-    unused: Counter[str] = Counter()
-    if cohort.external:
-        unused["as near-duplicates of training images"] = cohort.external.tested.near_duplicates
-        unused["of those images' patients, or of training patients"] = cohort.external.tested.same_patient
-    if cohort.local:
-        unused["of the patients who recalibrated the model"] = len(cohort.local.rows)
-    outside = (
-        "in which no finding of this study is known"
-        if cohort.target.is_multi_label
-        else "of classes outside this study"
-    )
-    unused[outside] = len(dataset) - len(cohort.rows) - unused.total()
+    unused = _left_out_of_a_test(cohort) + Counter(outside_the_study(cohort))
     tested = np.unique(section.runs_by_image[0].pooled[0])
     unused["for training only"] = len(cohort.rows) - len(tested)
     if left_out := +unused:
@@ -47,6 +37,24 @@ def steps(section: Section) -> list[Step]:
         f"{len(own):,} {name}" for name, own in cohort.target.rows_by_class(cohort.labels[tested]).items()
     )
     return [*found, Step("Tested", len(tested), f"{_patients(section, tested)} {classes}.".lstrip())]
+
+
+def outside_the_study(cohort: Cohort) -> dict[str, int]:
+    """The dataset's images that have none of the study's classes, under that reason."""
+    number = len(cohort.dataset) - len(cohort.rows) - _left_out_of_a_test(cohort).total()
+    has_findings = cohort.target.is_multi_label
+    reason = "in which no finding of this study is known" if has_findings else "of classes outside this study"
+    return {reason: number} if number else {}
+
+
+def _left_out_of_a_test(cohort: Cohort) -> Counter[str]:
+    reasons: Counter[str] = Counter()
+    if cohort.external:
+        reasons["as near-duplicates of training images"] = cohort.external.tested.near_duplicates
+        reasons["of those images' patients, or of training patients"] = cohort.external.tested.same_patient
+    if cohort.local:
+        reasons["of the patients who recalibrated the model"] = len(cohort.local.rows)
+    return reasons
 
 
 def excluded_at_ingest(record: DatasetRecord) -> dict[str, int]:

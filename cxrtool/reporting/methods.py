@@ -7,7 +7,7 @@ import numpy as np
 from cxrtool.imaging.formats import LUNG_WINDOW
 from cxrtool.messages import count, spoken
 from cxrtool.reporting import model_prose
-from cxrtool.reporting.flow import excluded_at_ingest
+from cxrtool.reporting.flow import excluded_at_ingest, outside_the_study
 from cxrtool.reporting.scores import Cohort
 from cxrtool.reporting.section import Section
 from cxrtool.statistics.comparing import SHARED_TRAINING
@@ -51,7 +51,7 @@ def included(cohort: Cohort) -> str:
 
 
 def excluded(cohort: Cohort) -> str:
-    reasons = excluded_at_ingest(cohort.dataset.record)
+    reasons = excluded_at_ingest(cohort.dataset.record) | outside_the_study(cohort)
     if not reasons:
         return "No file was excluded."
     if len(reasons) == 1:

@@ -54,7 +54,8 @@ def whether_a_shortcut_explains_it(section: Section) -> str:
     value, worst, _ = section.over_chance(strongest)
     is_telling = worst > 0
     opening += "." if is_telling else f", which is {'not clearly' if value > 0 else 'no'} better than chance."
-    rival = "it" if comparison.second == strongest.name else f"the {comparison.second.replace('_', ' ')} shortcut"
+    hardest = f"the {comparison.second.replace('_', ' ')} shortcut, against which it does worst"
+    rival = "it" if comparison.second == strongest.name else hardest
     standing = f"{endpoint.gap(abs(comparison.lead))} {'behind' if comparison.lead < 0 else 'ahead of'} {rival}"
     figure = f"{standing} ({_evidence(section, comparison)})"
     if comparison.verdict == "better":
@@ -83,8 +84,13 @@ def what_the_control_means(section: Section) -> str:
     if math.isnan(section.estimate(control).value):
         return ""
     score, chance = map(section.endpoint.amount, (section.estimate(control).value, section.chance(control)))
-    opening = f"With the lungs blanked out, a simple model still scores {score}, where chance is {chance}."
-    if section.over_chance(control)[1] <= 0:
+    opening = f"With the lungs blanked out, a simple model scores {score}, where chance is {chance}."
+    _, worst, at_best = section.over_chance(control)
+    if section.cohort.external and at_best < 0:
+        return f"{opening} That is clearly below chance, so what it learned outside the lungs is reversed here."
+    if worst <= 0 and section.cohort.external:
+        return f"{opening} So there is no clear sign that what it learned outside the lungs helps here."
+    if worst <= 0:
         return f"{opening} So there is no clear sign that the classes differ outside the lungs."
     sentences = [
         opening,

@@ -1,6 +1,6 @@
 """What could lift `multiscale` to Muralidharan's published 96% on dataset A? Each row changes one thing.
 
-python -m benchmarks.multiscale_gap [--data DIR] [--workers N] [--epochs N] [ROW]...
+python -m benchmarks.multiscale_gap [--data DIR] [--workers N] [--epochs N] [--folds N] [ROW]...
 
 Some rows and columns look at the test images on purpose, to measure what that is worth. cxrtool never does.
 """
@@ -94,8 +94,8 @@ def untrained(variant, fold):
     return model
 
 
-def cross_validate(images, labels, schedule, variant):
-    """The test accuracy of each fold after each epoch."""
+def cross_validate(images, labels, schedule, folds, variant):
+    """The test accuracy after each epoch, for the first `folds` of five folds."""
     loading.backend()
     from cxrtool.training.trainer import Trainer
 
@@ -103,8 +103,9 @@ def cross_validate(images, labels, schedule, variant):
     modes, labels = modes_of(images, variant)[rows], labels[rows].astype(np.int32)
     trainer = Trainer(untrained(variant, 0), schedule, TARGET)
     random, rate = np.random.default_rng(variant.seed), np.array(schedule.learning_rate, np.float32)
-    accuracies = np.zeros((5, schedule.epochs))
-    for fold, (training, test) in enumerate(StratifiedKFold(5, shuffle=True, random_state=0).split(modes, labels)):
+    accuracies = np.zeros((folds, schedule.epochs))
+    splits = list(StratifiedKFold(5, shuffle=True, random_state=0).split(modes, labels))
+    for fold, (training, test) in enumerate(splits[:folds]):
         if not variant.keeps_weights:
             trainer.start_from(untrained(variant, fold))
         inputs = scaled(modes, training, variant.scaling)
@@ -117,7 +118,7 @@ def cross_validate(images, labels, schedule, variant):
 
 def print_row(name, accuracies):
     last, best = 100 * accuracies[:, -1], 100 * accuracies.max(1)
-    cells = [f"{last.mean():.1f} ({last.min():.1f} to {last.max():.1f})", f"{best.mean():.1f}", f"{best.max():.1f}"]
+    cells = [f"{each.mean():.1f} ({', '.join(f'{fold:.1f}' for fold in each)})" for each in (last, best)]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -126,13 +127,14 @@ if __name__ == "__main__":
     data_option(parser)
     parser.add_argument("--workers", type=int, default=parallel.cores())
     parser.add_argument("--epochs", type=int, default=PAPER.schedule.epochs)
+    parser.add_argument("--folds", type=int, default=5, choices=range(1, 6), help="Stop after this many of the five.")
     parser.add_argument("rows", nargs="*", choices=list(VARIANTS), metavar="ROW")
     options = parser.parse_args()
     names = options.rows or list(VARIANTS)
     schedule = msgspec.structs.replace(PAPER.schedule, epochs=options.epochs, precision="float32")
     with tempfile.TemporaryDirectory() as scratch, parallel.process_pool(options.workers) as pool:
         dataset = Bench(options.data, Path(scratch), "auto").dataset
-        measure = partial(cross_validate, dataset.images(), np.asarray(dataset.labels), schedule)
-        print("| Row | Last epoch (worst to best fold) | Best epoch on test | Best epoch and fold on test |")
+        measure = partial(cross_validate, dataset.images(), np.asarray(dataset.labels), schedule, options.folds)
+        print("| Row | After the last epoch (each fold) | At the epoch that is best on test (each fold) |")
         for name, accuracies in zip(names, pool.map(measure, [VARIANTS[name] for name in names])):
             print_row(name, accuracies)

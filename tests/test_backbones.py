@@ -144,6 +144,13 @@ def test_a_folder_that_does_not_fit_is_refused(changed, named, ingested):
     assert not list(ingested.work.glob("store/backbones/*"))
 
 
+@pytest.mark.parametrize("key", ["rescale_factor", "image_std"])
+def test_preprocessing_that_would_divide_by_zero_is_refused(key, ingested):
+    write_dinov2(ingested.folder / "chest")
+    write_preprocessing(ingested.folder / "chest", size=SIZE, **{key: 0})
+    assert "above 0" in ingested(*TRANSFER, "--set", "backbone=chest", code=1).stderr
+
+
 def test_a_study_file_finds_a_backbone_beside_itself(ingested):
     write_dinov2(ingested.folder / "paper/chest")
     study = ingested.write("paper/study.toml", '[[runs]]\nmodel = "transfer"\nfolds = 2\nset.backbone = "chest:mid"')

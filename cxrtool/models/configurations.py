@@ -34,10 +34,10 @@ class Preprocessing(Record, frozen=True):
         """Each channel's mean and deviation, for images in 0..1."""
         white = 255 * (self.rescale_factor if self.do_rescale else 1)
         given = (self.image_mean, self.image_std) if self.do_normalize else (0.0, 1.0)
-        mean, deviation = (tuple(each / white for each in _per_channel(own, channels)) for own in given)
+        mean, deviation = (_per_channel(own, channels) for own in given)
         if white <= 0 or min(deviation) <= 0:
             raise CxrError(f"{PREPROCESSOR_FILE} must have an image_std and a rescale_factor above 0.")
-        return mean, deviation
+        return tuple(each / white for each in mean), tuple(each / white for each in deviation)
 
 
 class _Dinov2(Record, frozen=True):

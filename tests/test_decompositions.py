@@ -55,7 +55,7 @@ def test_contract(method, ingested):
 
     assert ingested.json("decompose", "--method", method, "--size", 16, "--preview", "p.png")["decomposed"] == 72
     assert (ingested.folder / "p.png").read_bytes().startswith(b"\x89PNG")
-    assert "Already cached" in ingested("decompose", "--method", method, "--size", 16).stdout
+    assert "already cached" in ingested("decompose", "--method", method, "--size", 16).stdout
     dataset = cxrtool.load_dataset(workspace=ingested.work)
     every_mode = Preprocessor(Method.named(method), 16, tuple(range(1, components.shape[-1] + 1)))
     cached = ComponentCache(dataset, every_mode).modes()[np.array([70])]

@@ -126,7 +126,7 @@ BAD = {
     "huge.nii.gz": (gzip.compress(with_header_of((30000, 30000, 30000))), "over the limit"),
     "long.nii": (with_header_of((8, 8, 30000)), "over the limit"),
     "short.nii": (with_header_of((512, 512, 300)), "truncated"),
-    "negative.nii": (ct.nifti(VOLUME)[:42] + struct.pack("<h", -5) + ct.nifti(VOLUME)[44:], "no volume"),
+    "negative.nii": (ct.nifti(VOLUME)[:42] + struct.pack("<h", -5) + ct.nifti(VOLUME)[44:], "cannot be a volume"),
     "cut.nii.gz": (gzip.compress(ct.nifti(VOLUME))[:-3000], "truncated"),
     "time.nii": (nibabel.Nifti1Image(np.ones((4, 4, 4, 3), "i2"), np.eye(4)).to_bytes(), "3 volumes"),
     "huge.dcm": (dicom(noise(0), BitsStored=8, Modality="CT", NumberOfFrames=10**9), "over the limit"),

@@ -76,7 +76,7 @@ def changed(table, row, column, value):
         (lambda t: t[:5] + t[6:], "1 of the test images are missing: {5}"),
         (lambda t: [[row[0], *row[3:]] for row in t[:5] + t[6:]], "missing: {5}"),
         (lambda t: [*t, t[5]], "repeated: {5} (rows 6, 74)"),
-        (lambda t: changed(t, 5, 0, "other.png"), "no images of phantoms: row 6 (other.png)"),
+        (lambda t: changed(t, 5, 0, "other.png"), "not images of phantoms: row 6 (other.png)"),
         (lambda t: changed(t, 5, 3, "nan"), "not numbers: row 6 ({5})"),
         (lambda t: changed(t, 5, 3, ""), "row 6 ({5}) has a blank"),
         (lambda t: changed(t, 5, 3, -0.1), "not from 0 to 1: row 6"),
